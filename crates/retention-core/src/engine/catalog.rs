@@ -1,0 +1,299 @@
+//! Opens the tables that a plan applies to, and runs the checks that come before every deletion.
+
+use std::{
+    collections::{BTreeMap, HashMap},
+    sync::Arc,
+};
+
+use chrono::{DateTime, Utc};
+
+use super::Retention;
+use crate::{
+    Error, Failure, Predicate, Result, Row, Survey, Value,
+    plan::{Facts, Override, Plan, Reach},
+    ports::{Part, StoreError, StoreResult},
+    source::Table,
+    state::View,
+};
+
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Purpose {
+    Read,
+    /// Also checks the right to delete, and that a sample can be read.
+    Delete,
+    /// The same, and opens the shards after the cutoff too.
+    Check,
+}
+
+/// A table or one date shard, with its partitions: what one cap applies to.
+pub(crate) struct Job {
+    pub(crate) table: Arc<Table>,
+    pub(crate) label: Arc<str>,
+    pub(crate) parts: Vec<Part>,
+    /// The sources whose rows are archived, as in [`Row::matched`].
+    pub(crate) archived: u64,
+}
+
+#[derive(Default)]
+pub(crate) struct Opened {
+    pub(crate) jobs: Vec<Arc<Job>>,
+    pub(crate) failures: Vec<Failure>,
+    pub(crate) notes: Vec<String>,
+}
+
+/// A plan and the tables under it. Preview, check, run and prune all start from one.
+pub(crate) struct Standpoint {
+    pub(crate) plan: Arc<Plan>,
+    pub(crate) opened: Opened,
+}
+
+/// The stores whose clock could not be read.
+pub(crate) type Unreachable = BTreeMap<String, StoreError>;
+
+impl Job {
+    /// One survey for each part: of what the plan could delete, or of every row.
+    pub(crate) async fn survey(&self, plan: &Arc<Plan>, every_row: bool) -> Result<Vec<Survey>, Failure> {
+        let (predicate, mut surveys) = (plan.on(&self.table), Vec::new());
+        for Part { query, .. } in &self.parts {
+            let survey = if every_row {
+                Survey::of(query.clone().all(), &predicate, &**query).await
+            } else {
+                query.clone().summarize(predicate.clone()).await
+            };
+            surveys.push(survey.map_err(|error| Failure::from(error).on(&self.label))?);
+        }
+        Ok(surveys)
+    }
+}
+
+impl Retention {
+    /// The earliest of the host's and the stores' clocks, so that a clock that jumped ahead deletes nothing early.
+    pub(crate) async fn now(&self) -> (DateTime<Utc>, Unreachable) {
+        let (mut now, mut unreachable) = (self.journal.clock.now(), Unreachable::new());
+        for (name, store) in
+            self.stores.iter().filter(|(name, _)| self.tables.iter().any(|table| table.store() == *name))
+        {
+            match store.now().await {
+                Ok(theirs) => now = now.min(theirs),
+                Err(error) => _ = unreachable.insert(name.clone(), error),
+            }
+        }
+        (chrono::SubsecRound::trunc_subsecs(now, 6), unreachable)
+    }
+
+    /// `suppose` may change the facts first, as previewing an unsaved policy does.
+    pub(crate) async fn stand(
+        &self,
+        view: &View,
+        reach: Reach,
+        ticket: Option<Override>,
+        purpose: Purpose,
+        suppose: impl FnOnce(&mut Facts),
+    ) -> Result<Standpoint> {
+        let (facts, (now, unreachable)) = futures::join!(self.facts(view, &reach), self.now());
+        let mut facts = facts?;
+        suppose(&mut facts);
+        let mut directory_failure = None;
+        if let (Some(directory), None) = (&self.directory, reach.listed()) {
+            match directory.tenants().await {
+                Ok(tenants) => facts.directory = tenants,
+                Err(error) => {
+                    directory_failure =
+                        Some(Failure::new("directory_unavailable", Error::of("the tenant directory")(error)))
+                }
+            }
+        }
+        let plan = Plan::new(&self.rules, &facts, now, reach, ticket);
+        let mut opened = self.open(&plan, purpose, &unreachable).await;
+        opened.failures.extend(directory_failure);
+        Ok(Standpoint { plan, opened })
+    }
+
+    pub(crate) async fn open(&self, plan: &Arc<Plan>, purpose: Purpose, unreachable: &Unreachable) -> Opened {
+        let mut opened = Opened::default();
+        let mut broken = Vec::new();
+        for table in &self.tables {
+            let known_failures = opened.failures.len();
+            let result = match table
+                .fault()
+                .map(StoreError::misconfigured)
+                .or_else(|| unreachable.get(table.store()).cloned())
+            {
+                Some(error) => Err(error),
+                None => self.open_table(&plan.on(table), purpose, &mut opened).await,
+            };
+            if let Err(error) = result {
+                opened.jobs.retain(|job| !Arc::ptr_eq(&job.table, table));
+                opened.failures.push(Failure::from(error).on(&table.label(table.name())));
+            }
+            broken.extend((opened.failures.len() > known_failures).then_some(table));
+        }
+        opened.refuse_overlaps(&broken);
+        opened.put_parents_first();
+        if purpose != Purpose::Check {
+            let is_due = |job: &Arc<Job>| plan.on(&job.table).latest_cutoff().is_some();
+            opened.jobs.retain(is_due);
+        }
+        opened
+    }
+
+    async fn open_table(&self, predicate: &Predicate, purpose: Purpose, opened: &mut Opened) -> StoreResult<()> {
+        let (table, store) = (predicate.table(), &self.stores[predicate.table().store()]);
+        let mut names = vec![(table.name().to_owned(), None)];
+        if let Some(shard) = table.shard() {
+            let all = store.table_names(table.schema().map(str::to_owned)).await?;
+            let dated = |name: String| {
+                Some((name.clone(), Some(shard.period(table.name(), &name, table.time().zone.as_ref())?)))
+            };
+            names = all.into_iter().filter_map(dated).collect();
+            names.sort_by_key(|(_, period)| period.map(|period| period.start));
+            if names.is_empty() {
+                let message = "no table fits this template; check its spelling and letter case, and the shard period";
+                if purpose == Purpose::Check {
+                    return Err(StoreError::misconfigured(message));
+                }
+                opened.notes.push(format!("{}: {message}", table.label(table.name())));
+            }
+            let latest = predicate.latest_cutoff();
+            names.retain(|(_, period)| purpose == Purpose::Check || period.map(|period| period.start) <= latest);
+        }
+
+        let deletes = purpose == Purpose::Check || (purpose == Purpose::Delete && predicate.latest_cutoff().is_some());
+        let archived = table
+            .sources()
+            .iter()
+            .rev()
+            .fold(0, |bits, source| bits << 1 | u64::from(self.rules.archived.contains(&source.scope)));
+        let mut sample = Sample::default();
+        for (name, period) in names {
+            let parts = async {
+                let mut parts = store.open(table, &name).await?;
+                if let [whole] = &mut parts[..]
+                    && whole.name == name
+                {
+                    whole.period = period;
+                }
+                for part in &parts {
+                    if deletes {
+                        part.delete.check_rights().await?;
+                    }
+                    if !sample.is_readable() && (deletes || predicate.latest_cutoff().is_some()) {
+                        sample.add(predicate, part.query.sample().await?);
+                    }
+                }
+                Ok::<_, StoreError>(parts)
+            };
+            let label = table.label(&name);
+            match parts.await {
+                Ok(parts) => {
+                    opened.jobs.push(Arc::new(Job { table: table.clone(), label: label.into(), parts, archived }))
+                }
+                Err(error) => opened.failures.push(Failure::from(error).on(&label)),
+            }
+        }
+        sample.fault().map_or(Ok(()), |fault| Err(StoreError::misconfigured(fault)))
+    }
+}
+
+impl Opened {
+    /// The longest period wins only among the sources of one [`Table`]. Two that reach the same rows would each delete
+    /// what the other keeps, and so would a parent whose child is a source.
+    fn refuse_overlaps(&mut self, broken: &[&Arc<Table>]) {
+        let mut owners: HashMap<&str, Vec<&Arc<Job>>> = HashMap::new();
+        for job in &self.jobs {
+            job.parts.iter().for_each(|part| owners.entry(&part.identity).or_default().push(job));
+        }
+        let fault = |job: &Arc<Job>| {
+            let twin =
+                job.parts.iter().flat_map(|part| &owners[&*part.identity]).find(|other| !Arc::ptr_eq(other, job));
+            let twin = twin.map(|other| &other.table).or(broken
+                .iter()
+                .copied()
+                .find(|table| !Arc::ptr_eq(table, &job.table) && table.resembles(&job.table)));
+            if let Some(twin) = twin {
+                let (name, store) = (twin.label(twin.name()), twin.store());
+                return Some(format!(
+                    "it is also reached as {name} in store {store}; name it one way in all its sources"
+                ));
+            }
+            let source_child = job.parts.iter().flat_map(|part| &part.children).find_map(|child| owners.get(&**child));
+            let listed = |name: &str| {
+                job.table
+                    .sources()
+                    .iter()
+                    .flat_map(|source| &source.children)
+                    .any(|child| child.eq_ignore_ascii_case(name))
+            };
+            let broken_child =
+                || broken.iter().find(|table| table.store() == job.table.store() && listed(table.name()));
+            let child = source_child.map(|jobs| &jobs[0].table).or_else(|| broken_child().copied())?;
+            Some(format!("{} is a source itself, so it cannot be a child; remove it from `children`", child.name()))
+        };
+        let faults: Vec<_> = self.jobs.iter().map(fault).collect();
+        for (job, fault) in std::mem::take(&mut self.jobs).into_iter().zip(faults) {
+            match fault {
+                Some(fault) => self.failures.push(Failure::from(StoreError::misconfigured(fault)).on(&job.label)),
+                None => self.jobs.push(job),
+            }
+        }
+    }
+
+    /// A parent is visited while its referrers are still there, so a run deletes what its preview counted.
+    fn put_parents_first(&mut self) {
+        let mut waiting = std::mem::take(&mut self.jobs);
+        while !waiting.is_empty() {
+            let referrers: Vec<_> = waiting
+                .iter()
+                .flat_map(|job| &job.parts)
+                .flat_map(|part| part.referrers.iter().filter(|id| **id != part.identity))
+                .cloned()
+                .collect();
+            let is_referrer = |job: &Arc<Job>| job.parts.iter().any(|part| referrers.contains(&part.identity));
+            let (later, first): (Vec<_>, Vec<_>) = waiting.into_iter().partition(is_referrer);
+            // In a cycle no table comes first.
+            let (first, later) = if first.is_empty() { (later, first) } else { (first, later) };
+            self.jobs.extend(first);
+            waiting = later;
+        }
+    }
+}
+
+/// Shows a wrong column, unit or zone, which would otherwise look like a table with nothing to delete.
+#[derive(Default)]
+struct Sample {
+    rows: usize,
+    readable_tenant: bool,
+    readable_time: bool,
+}
+
+impl Sample {
+    fn add(&mut self, predicate: &Predicate, mut rows: Vec<Row>) {
+        if rows.iter().any(|row| row.matched != 0) {
+            rows.retain(|row| row.matched != 0);
+        }
+        // A plan for some tenants does not know the others, which raw bytes need.
+        let could_be_another = |row: &Row| predicate.tenants().is_some() && matches!(row.tenant, Value::Bytes(_));
+        self.rows += rows.len();
+        self.readable_tenant |= rows.iter().any(|row| predicate.tenant(&row.tenant).is_some() || could_be_another(row));
+        self.readable_time |= rows.iter().any(|row| predicate.table().time().read(&row.time).is_some());
+    }
+
+    fn is_readable(&self) -> bool {
+        self.readable_tenant && self.readable_time
+    }
+
+    fn fault(&self) -> Option<String> {
+        let (what, cure) = match (self.readable_time, self.readable_tenant) {
+            _ if self.rows == 0 => return None,
+            (false, _) => {
+                ("time", "check the column, the `unit` of numbers, and the `zone` of text and zoneless values")
+            }
+            (_, false) => (
+                "tenant",
+                "check the column, and whether it needs `null = \"platform\"` or the `byte_order` of binary UUIDs",
+            ),
+            _ => return None,
+        };
+        Some(format!("no {what} can be read in a sample of {} rows; {cure}", self.rows))
+    }
+}

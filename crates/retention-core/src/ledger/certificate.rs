@@ -1,0 +1,107 @@
+use chrono::{DateTime, Utc};
+use serde::{Deserialize, Serialize};
+use serde_json::value::RawValue;
+
+use super::{PublicKey, SigningKey, entry::sha256, keys::Purpose};
+use crate::{Act, Error, Hold, Justification, Result, RunReport, Scope, TenantId};
+
+/// A ledger entry that a certificate rests on.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(feature = "openapi", derive(utoipa::ToSchema))]
+#[serde(rename_all = "camelCase")]
+pub struct Citation {
+    /// The entry's number.
+    pub seq: u64,
+    /// Its hash.
+    pub hash: String,
+    /// The type of its event.
+    pub event: String,
+}
+
+/// What a certificate attests: the logical deletion of one tenant's rows by one run or prune.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(feature = "openapi", derive(utoipa::ToSchema))]
+#[serde(rename_all = "camelCase")]
+pub struct CertificateBody {
+    /// The version of this format.
+    pub format: u32,
+    /// What it does and does not attest.
+    pub attests: String,
+    /// When it was signed.
+    pub issued_at: DateTime<Utc>,
+    /// The key that signed it.
+    pub public_key: PublicKey,
+    /// The tenant.
+    pub tenant: TenantId,
+    /// The scopes of the ticket, or those that lost rows.
+    pub scopes: Vec<Scope>,
+    /// The run as it went for this tenant: counts, cutoffs, policy versions or ticket, and verification.
+    pub run: RunReport,
+    /// For a prune on a built-in ticket, why it was asked for.
+    pub justification: Option<Justification>,
+    /// For a prune on a built-in ticket, who signed off the result.
+    pub verified: Option<Act>,
+    /// The holds on this tenant that were in force during the run.
+    pub holds: Vec<Hold>,
+    /// The ledger entries that it rests on.
+    pub entries: Vec<Citation>,
+}
+
+/// A signed [`CertificateBody`]. Its JSON verifies offline, however it is indented.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[cfg_attr(feature = "openapi", derive(utoipa::ToSchema))]
+#[serde(deny_unknown_fields)]
+pub struct Certificate {
+    #[cfg_attr(feature = "openapi", schema(value_type = CertificateBody))]
+    certificate: Box<RawValue>,
+    hash: String,
+    signature: String,
+}
+
+impl Certificate {
+    pub(crate) fn sign(body: &CertificateBody, key: &SigningKey) -> Self {
+        let certificate = serde_json::value::to_raw_value(body).expect("a certificate has no maps");
+        let hash = sha256(certificate.get());
+        Self { signature: key.sign(Purpose::Certificate, &hash), certificate, hash }
+    }
+
+    /// The SHA-256 of the body, in hexadecimal.
+    pub fn hash(&self) -> &str {
+        &self.hash
+    }
+
+    /// The signature, in hexadecimal.
+    pub fn signature(&self) -> &str {
+        &self.signature
+    }
+
+    /// The body, if it is unchanged and signed by `trusted`; with none, by the key that it names itself.
+    ///
+    /// # Errors
+    /// [`Error::Invalid`], naming the fault.
+    pub fn verify(&self, trusted: Option<PublicKey>) -> Result<CertificateBody> {
+        let invalid = |message: String| Error::invalid("certificate", message);
+        if sha256(&without_layout(self.certificate.get())) != self.hash {
+            return Err(invalid("was changed: it does not match its hash".to_owned()));
+        }
+        let body: CertificateBody =
+            serde_json::from_str(self.certificate.get()).map_err(|error| invalid(format!("is malformed ({error})")))?;
+        let key = trusted.unwrap_or(body.public_key);
+        if key != body.public_key || !key.signed(Purpose::Certificate, &self.hash, &self.signature) {
+            return Err(invalid(format!("is not signed by the key {key}; it names the key {}", body.public_key)));
+        }
+        Ok(body)
+    }
+}
+
+/// Removes white space outside strings, and changes no other byte.
+fn without_layout(json: &str) -> String {
+    let (mut in_string, mut escaped) = (false, false);
+    json.chars()
+        .filter(|&c| {
+            in_string ^= c == '"' && !escaped;
+            escaped = c == '\\' && !escaped;
+            in_string || !c.is_ascii_whitespace()
+        })
+        .collect()
+}

@@ -1,0 +1,9 @@
+//! What use cases answer. Each type serialises to the camelCase JSON that the command line and the HTTP API print.
+
+mod check;
+mod preview;
+mod run;
+
+pub use check::*;
+pub use preview::*;
+pub use run::*;

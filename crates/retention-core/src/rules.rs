@@ -1,0 +1,84 @@
+//! The host's rules, which delete nothing until someone activates them.
+
+use serde::{Deserialize, Serialize};
+
+use crate::{
+    Periods, Result, Scope, Source, Violation,
+    error::refuse_any,
+    policy::{Field, MAX_DAYS},
+    source::STATE_TABLES,
+};
+
+/// Everything in a host's configuration that decides what is lost.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Rules {
+    /// The periods of tenants with no policy, and of the platform.
+    pub defaults: Periods,
+    /// The shortest periods allowed.
+    pub floors: Periods,
+    /// Where the evidence is.
+    pub sources: Vec<Source>,
+    /// The scopes that are archived before deletion. A replica with no archive must not delete them.
+    pub archived: Vec<Scope>,
+}
+
+impl Rules {
+    pub(crate) fn validate(&self) -> Result<()> {
+        let mut faults = Vec::new();
+        for (section, periods) in [("defaults", self.defaults), ("floors", self.floors)] {
+            let over = Field::ALL.into_iter().filter(|field| periods[*field] > MAX_DAYS);
+            faults.extend(over.map(|field| {
+                Violation::new(format!("{section}.{}", field.key()), "is over the limit of 365,000 days")
+            }));
+        }
+        if !(1..=1000).contains(&self.sources.len()) {
+            faults.push(Violation::new("sources", "give from 1 to 1,000 sources"));
+        }
+        for name in self.sources.iter().flat_map(|source| source.children.iter().chain([&source.table])) {
+            if STATE_TABLES.iter().any(|own| own.eq_ignore_ascii_case(name.rsplit('.').next().unwrap_or(name))) {
+                faults.push(Violation::new(
+                    "sources",
+                    format!("{name} belongs to the engine and is never purged; remove it"),
+                ));
+            }
+        }
+        refuse_any(faults)
+    }
+
+    /// What differs from `active`, in words. The order of sources does not count.
+    pub(crate) fn changes_from(&self, active: Option<&Self>) -> Vec<String> {
+        let mut changes = Vec::new();
+        let sections = [
+            ("default", "forever", self.defaults, active.map(|rules| rules.defaults)),
+            ("floor", "none", self.floors, active.map(|rules| rules.floors)),
+        ];
+        for (section, zero, new, old) in sections {
+            let words = |days| if days == 0 { zero.to_owned() } else { format!("{days} days") };
+            for field in Field::ALL.into_iter().filter(|field| old.is_none_or(|old| old[*field] != new[*field])) {
+                let was = old.map(|old| format!(", was {}", words(old[field]))).unwrap_or_default();
+                changes.push(format!("{section} {}: {}{was}", field.key(), words(new[field])));
+            }
+        }
+        // Compared as JSON values, which forget the order in which keys were written.
+        let json = |sources: &[Source]| sources.iter().map(|source| serde_json::json!(source)).collect::<Vec<_>>();
+        let (new, old) = (json(&self.sources), json(active.map_or(&[], |rules| &rules.sources)));
+        changes.extend(
+            old.iter().filter(|source| !new.contains(source)).map(|source| format!("source removed: {source}")),
+        );
+        changes
+            .extend(new.iter().filter(|source| !old.contains(source)).map(|source| format!("source added: {source}")));
+        let was_archived = active.map_or(&[][..], |rules| &rules.archived);
+        if self.archived != was_archived {
+            changes.push(format!("archived scopes: {:?}, was {was_archived:?}", self.archived));
+        }
+        changes
+    }
+}
+
+/// Rules as the ledger holds them.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub(crate) struct ActiveRules {
+    pub(crate) version: u64,
+    pub(crate) at: chrono::DateTime<chrono::Utc>,
+    pub(crate) rules: Rules,
+}

@@ -1,0 +1,242 @@
+use std::collections::BTreeMap;
+
+use futures::TryStreamExt;
+use serde::{Deserialize, Serialize, de::DeserializeOwned};
+
+use super::{Journal, Key, unavailable};
+use crate::{
+    Actor, Error, Result, RunStatus,
+    ledger::{Appended, BrokenLedger, Checkpoint, Entry, Event, FORMAT, PolicySave, PublicKey, SigningKey, Verifier},
+    ports::Record,
+};
+
+const RECORDS_PER_CALL: usize = 5_000;
+
+/// How far the key-value store is complete.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub(crate) struct Cursor {
+    format: u32,
+    head: Checkpoint,
+    public_key: Option<PublicKey>,
+    /// The last entry that changed what may be deleted.
+    pub(crate) last_change: u64,
+    /// How many records of each kind there must be. A lost one would look like "no policy" or "no hold".
+    pub(crate) policies: usize,
+    pub(crate) floors: usize,
+    pub(crate) holds: usize,
+}
+
+/// The state as of one ledger entry.
+#[derive(Clone)]
+pub(crate) struct View {
+    journal: Journal,
+    pub(crate) cursor: Cursor,
+    /// What the entries after the stored cursor changed.
+    unsaved: BTreeMap<String, Record>,
+}
+
+pub(super) fn json(value: &impl Serialize) -> String {
+    serde_json::to_string(value).expect("state has no maps with non-text keys")
+}
+
+fn decode<T: DeserializeOwned>(record: &Record) -> Result<T> {
+    serde_json::from_str(&record.value)
+        .map_err(|error| Error::StateDamaged(format!("{:?} cannot be read ({error})", record.key)))
+}
+
+impl View {
+    pub(crate) async fn load(journal: &Journal) -> Result<Self> {
+        let Some(stored) = journal.get(Key::CURSOR).await? else { return Self::replay(journal).await };
+        let cursor: Cursor = decode(&stored)?;
+        if cursor.format > FORMAT {
+            return Err(Error::StateTooNew(cursor.format));
+        }
+        Self { journal: journal.clone(), cursor, unsaved: BTreeMap::new() }.catch_up().await
+    }
+
+    /// The state from the ledger alone.
+    pub(crate) async fn replay(journal: &Journal) -> Result<Self> {
+        let head = Checkpoint::origin();
+        let cursor =
+            Cursor { format: FORMAT, head, public_key: None, last_change: 0, policies: 0, floors: 0, holds: 0 };
+        Self { journal: journal.clone(), cursor, unsaved: BTreeMap::new() }.catch_up().await
+    }
+
+    async fn catch_up(mut self) -> Result<Self> {
+        let start = self.head().clone();
+        let mut lines = self.journal.lines(start.seq.max(1), None);
+        if start.seq > 0 && lines.try_next().await?.and_then(|line| line.parse().ok()).as_ref() != Some(&start) {
+            return Err(BrokenLedger { entry: start.seq, problem: "was removed or replaced".to_owned() }.into());
+        }
+        let mut verifier = Verifier::resume(start, self.cursor.public_key);
+        while let Some(line) = lines.try_next().await? {
+            verifier.push(&line)?;
+            let (entry, head) = Entry::parse(&line).map_err(|error| BrokenLedger {
+                entry: self.head().seq + 1,
+                problem: format!("cannot be read by this version of the program ({error})"),
+            })?;
+            self.apply(&entry.event, head).await?;
+        }
+        Ok(self)
+    }
+
+    pub(crate) fn head(&self) -> &Checkpoint {
+        &self.cursor.head
+    }
+
+    pub(crate) fn next_number(&self) -> u64 {
+        self.head().seq + 1
+    }
+
+    pub(crate) fn public_key(&self) -> Result<PublicKey> {
+        self.cursor.public_key.ok_or(Error::StateMissing)
+    }
+
+    /// The host's key, if it is the ledger's.
+    pub(crate) fn signing_key(&self) -> Result<&SigningKey> {
+        let key = self.journal.key.as_ref().ok_or(Error::KeyMissing)?;
+        match self.cursor.public_key {
+            Some(own) if own != key.public_key() => Err(Error::KeyMismatch(own.to_string())),
+            _ => Ok(key),
+        }
+    }
+
+    /// Appends the next entry. `None` means that another process did so first, and this view is stale.
+    pub(crate) async fn append(&mut self, actor: &Actor, event: &Event) -> Result<Option<Appended>> {
+        let key = self.signing_key()?.clone();
+        self.append_signed(actor, event, &key).await
+    }
+
+    pub(crate) async fn append_signed(
+        &mut self,
+        actor: &Actor,
+        event: &Event,
+        key: &SigningKey,
+    ) -> Result<Option<Appended>> {
+        let (seq, prev) = (self.next_number(), self.head().hash.clone());
+        let (line, head) =
+            Entry { format: FORMAT, seq, prev, at: self.journal.clock.now(), actor: actor.clone(), event }.seal(key);
+        match self.journal.port.append(seq, &line).await {
+            Ok(true) => {}
+            Ok(false) => return Ok(None),
+            // Only the reply may have been lost.
+            Err(_) if self.journal.line(seq).await.ok().flatten() == Some(line) => {}
+            Err(error) => return Err(unavailable(error)),
+        }
+        self.apply(event, head).await?;
+        Ok(Some(Appended(seq)))
+    }
+
+    /// Brings the key-value store up to this view. A failure costs only time, since every reader catches up.
+    pub(crate) async fn save(&mut self) {
+        if let Err(error) = self.save_at(None).await {
+            tracing::warn!(%error, "the state's index is behind the ledger");
+        }
+    }
+
+    /// With `version`, also overwrites records that claim to be current.
+    pub(crate) async fn save_at(&mut self, version: Option<u64>) -> Result<()> {
+        let restamp = |record: Record| Record { version: version.unwrap_or(record.version), ..record };
+        let records: Vec<_> = self.unsaved.values().cloned().map(restamp).collect();
+        let cursor = [Record { key: Key::CURSOR.to_owned(), version: self.head().seq, value: json(&self.cursor) }];
+        for records in records.chunks(RECORDS_PER_CALL).chain([&cursor[..]]) {
+            self.journal.port.put(records).await.map_err(unavailable)?;
+        }
+        self.unsaved.clear();
+        Ok(())
+    }
+
+    async fn apply(&mut self, event: &Event, head: Checkpoint) -> Result<()> {
+        self.cursor.head = head;
+        match event {
+            Event::StateCreated { public_key } | Event::KeyRotated { public_key, .. } => {
+                self.cursor.public_key = Some(*public_key)
+            }
+            Event::RulesActivated(rules) => self.change(Key::RULES.to_owned(), rules),
+            Event::PolicySaved(save) => self.save_policy(save),
+            Event::PoliciesImported { staged } => {
+                for number in staged {
+                    if let Event::PoliciesStaged { policies } = self.journal.entry(*number).await?.0.event {
+                        policies.iter().for_each(|save| self.save_policy(save));
+                    }
+                }
+            }
+            Event::FloorsSet { tenant, old, new } => {
+                self.cursor.floors += usize::from(old.is_none());
+                self.change(Key::of_tenant(Key::FLOORS, tenant), new);
+            }
+            Event::HoldPlaced(hold) | Event::HoldReleased(hold) => {
+                self.cursor.holds += usize::from(hold.released.is_none());
+                self.change(Key::numbered(Key::HOLDS, hold.placed.entry), hold);
+            }
+            Event::TicketChanged(ticket) => self.set(Key::numbered(Key::TICKETS, ticket.requested.entry), ticket),
+            Event::Intent { run, .. } | Event::Outcome { run, .. } => {
+                self.set(Key::numbered(Key::RUNS, run.intent_entry), run);
+                if run.only_tenants.is_none() {
+                    self.set(Key::LAST_RUN.to_owned(), run);
+                    if run.status == RunStatus::Succeeded {
+                        self.set(Key::LAST_SUCCESS.to_owned(), run);
+                    }
+                }
+            }
+            Event::StateRepaired
+            | Event::LossAcknowledged { .. }
+            | Event::PoliciesStaged { .. }
+            | Event::Details { .. }
+            | Event::Archived { .. } => {}
+        }
+        Ok(())
+    }
+
+    fn save_policy(&mut self, save: &PolicySave) {
+        self.cursor.policies += usize::from(save.old.is_none());
+        self.change(Key::of_tenant(Key::POLICIES, &save.tenant), &save.new);
+    }
+
+    fn change(&mut self, key: String, value: &impl Serialize) {
+        self.cursor.last_change = self.head().seq;
+        self.set(key, value);
+    }
+
+    fn set(&mut self, key: String, value: &impl Serialize) {
+        self.unsaved.insert(key.clone(), Record { key, version: self.head().seq, value: json(value) });
+    }
+
+    pub(crate) async fn get<T: DeserializeOwned>(&self, key: &str) -> Result<Option<T>> {
+        match self.unsaved.get(key) {
+            Some(record) => decode(record).map(Some),
+            None => self.journal.get(key).await?.as_ref().map(decode).transpose(),
+        }
+    }
+
+    /// A hold, ticket or run, by the id that users see.
+    pub(crate) async fn find<T: DeserializeOwned>(&self, kind: &str, id: &str) -> Result<Option<T>> {
+        match Key::of_id(kind, id.trim()) {
+            Some(key) => self.get(&key).await,
+            None => Ok(None),
+        }
+    }
+
+    /// Up to `limit` records under `prefix`, after the key `after`. Each is decoded apart, so one bad value spoils no other.
+    pub(crate) async fn list<T: DeserializeOwned>(
+        &self,
+        prefix: &str,
+        after: Option<&str>,
+        limit: usize,
+    ) -> Result<Vec<(String, Result<T>)>> {
+        let (first, until) = (after.map_or(prefix.to_owned(), |key| format!("{key}\u{1}")), Key::after_all(prefix));
+        let (mut stored, mut from) = (Vec::new(), first.clone());
+        while stored.len() < limit {
+            let wanted = RECORDS_PER_CALL.min(limit - stored.len());
+            let page = self.journal.port.range(&from, &until, wanted).await.map_err(unavailable)?;
+            let next = page.get(wanted - 1).map(|last| format!("{}\u{1}", last.key));
+            stored.extend(page);
+            let Some(next) = next else { break };
+            from = next;
+        }
+        let newer = self.unsaved.range(first..).take_while(|(key, _)| **key < until).map(|(_, record)| record);
+        let merged: BTreeMap<_, _> = stored.iter().chain(newer).map(|record| (&record.key, record)).collect();
+        Ok(merged.into_values().take(limit).map(|record| (record.key.clone(), decode(record))).collect())
+    }
+}

@@ -1,0 +1,48 @@
+//! Keeps the ledger's signing key in a file that only its owner can read.
+//!
+//! ```
+//! # use retention_runtime::key_file;
+//! # let folder = tempfile::tempdir()?;
+//! let path = folder.path().join("retention.key");
+//! let key = key_file::generate()?;
+//! key_file::create(&path, &key)?;
+//! assert_eq!(key_file::read(&path)?.public_key(), key.public_key());
+//! assert!(key_file::create(&path, &key_file::generate()?).is_err(), "a key is never overwritten");
+//! # #[cfg(unix)]
+//! # assert_eq!(std::os::unix::fs::MetadataExt::mode(&path.metadata()?) & 0o777, 0o600);
+//! # Ok::<(), std::io::Error>(())
+//! ```
+
+use std::{
+    fs,
+    io::{self, Write},
+    path::Path,
+};
+
+use retention_core::ledger::SigningKey;
+
+/// A new key from the operating system's randomness.
+pub fn generate() -> io::Result<SigningKey> {
+    let mut seed = [0; 32];
+    getrandom::fill(&mut seed)?;
+    Ok(SigningKey::from_seed(seed))
+}
+
+/// Reads a key. A missing file is [`io::ErrorKind::NotFound`]: restore it, and do not make another.
+pub fn read(path: impl AsRef<Path>) -> io::Result<SigningKey> {
+    fs::read_to_string(path)?.parse().map_err(|error| io::Error::new(io::ErrorKind::InvalidData, error))
+}
+
+/// Writes a key durably, whole or not at all, and never over an existing file.
+pub fn create(path: impl AsRef<Path>, key: &SigningKey) -> io::Result<()> {
+    let path = std::path::absolute(path)?;
+    let folder = path.parent().unwrap_or(&path);
+    // A temporary file is readable by its owner alone from its first moment.
+    let mut file = tempfile::NamedTempFile::new_in(folder)?;
+    writeln!(file, "{}", key.reveal())?;
+    file.as_file().sync_all()?;
+    file.persist_noclobber(&path)?;
+    #[cfg(unix)]
+    fs::File::open(folder)?.sync_all()?;
+    Ok(())
+}

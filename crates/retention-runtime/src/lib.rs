@@ -1,0 +1,24 @@
+//! What `retention-core` leaves to the machine that it runs on: [`SystemClock`] and the [`key_file`].
+
+pub mod key_file;
+
+use std::time::Duration;
+
+use async_trait::async_trait;
+use chrono::{DateTime, Utc};
+use retention_core::ports::IClockPort;
+
+/// The operating system's clock, sleeping on tokio.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct SystemClock;
+
+#[async_trait]
+impl IClockPort for SystemClock {
+    fn now(&self) -> DateTime<Utc> {
+        Utc::now()
+    }
+
+    async fn sleep(&self, duration: Duration) {
+        tokio::time::sleep(duration).await;
+    }
+}
