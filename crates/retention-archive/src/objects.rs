@@ -1,0 +1,75 @@
+//! The few calls made on an object store, with errors that are safe to show and to record.
+
+use std::{error::Error, iter, sync::Arc};
+
+use futures::TryStreamExt;
+use object_store::{ListResult, ObjectStore, ObjectStoreExt, PutMode, path::Path};
+use retention_core::ports::{ArchivedObject, StoreError, StoreResult};
+use sha2::{Digest, Sha256};
+
+#[derive(Clone)]
+pub(crate) struct Objects(pub(crate) Arc<dyn ObjectStore>);
+
+/// How a stored object compares with the ledger's record of it.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Condition {
+    Intact,
+    Missing,
+    Altered,
+}
+
+impl Objects {
+    /// Returns `false`, and changes nothing, if the path is taken.
+    pub(crate) async fn create(&self, path: &str, bytes: Vec<u8>) -> StoreResult<bool> {
+        match self.0.put_opts(&path.into(), bytes.into(), PutMode::Create.into()).await {
+            Ok(_) => Ok(true),
+            Err(object_store::Error::AlreadyExists { .. }) => Ok(false),
+            Err(error) => Err(failure("write", &error)),
+        }
+    }
+
+    pub(crate) async fn read(&self, path: &Path) -> StoreResult<Vec<u8>> {
+        let bytes = async { self.0.get(path).await?.bytes().await };
+        bytes.await.map(Vec::from).map_err(|error| failure("read", &error))
+    }
+
+    pub(crate) async fn list(&self, folder: Option<&Path>) -> StoreResult<ListResult> {
+        self.0.list_with_delimiter(folder).await.map_err(|error| failure("list", &error))
+    }
+
+    /// Hashes an object, and shows its bytes to `inspect` on the way.
+    pub(crate) async fn check(
+        &self,
+        object: &ArchivedObject,
+        mut inspect: impl FnMut(&[u8]),
+    ) -> StoreResult<Condition> {
+        let mut chunks = match self.0.get(&object.path.as_str().into()).await {
+            Err(object_store::Error::NotFound { .. }) => return Ok(Condition::Missing),
+            found => found.map_err(|error| failure("read", &error))?.into_stream(),
+        };
+        let mut hash = Sha256::new();
+        while let Some(chunk) = chunks.try_next().await.map_err(|error| failure("read", &error))? {
+            hash.update(&chunk);
+            inspect(&chunk);
+        }
+        Ok(if hex::encode(hash.finalize()) == object.sha256 { Condition::Intact } else { Condition::Altered })
+    }
+}
+
+/// Tells only the root cause: the layers above it quote URLs, tenants' folders and whole replies.
+fn failure(action: &str, error: &(dyn Error + 'static)) -> StoreError {
+    let causes = || iter::successors(Some(error), |&error| error.source());
+    #[cfg(feature = "s3")]
+    if let Some(refusal) = causes().find_map(crate::s3::refusal) {
+        return StoreError::misconfigured(format!(
+            "cannot {action}: {refusal}; check the bucket, its region, and the credentials and their rights"
+        ));
+    }
+    let cause = causes().last().unwrap_or(error);
+    StoreError::unavailable(format!("cannot {action}: {cause}; check the folder or server that the URL names"))
+}
+
+/// The same failure, as a use case reports it.
+pub(crate) fn archive_failed(error: StoreError) -> retention_core::Error {
+    retention_core::Error::Dependency { dependency: "the archive", error }
+}
