@@ -3,7 +3,7 @@
 use std::{error::Error, iter, sync::Arc};
 
 use futures::TryStreamExt;
-use object_store::{ListResult, ObjectStore, ObjectStoreExt, PutMode, path::Path};
+use object_store::{ListResult, ObjectStore, ObjectStoreExt, PutMode, PutPayload, path::Path};
 use retention_core::ports::{ArchivedObject, StoreError, StoreResult};
 use sha2::{Digest, Sha256};
 
@@ -19,9 +19,17 @@ pub(crate) enum Condition {
 }
 
 impl Objects {
-    /// Returns `false`, and changes nothing, if the path is taken.
+    /// Returns `false`, and changes nothing, if the path is taken: perhaps by this very call, after a lost reply.
     pub(crate) async fn create(&self, path: &str, bytes: Vec<u8>) -> StoreResult<bool> {
-        match self.0.put_opts(&path.into(), bytes.into(), PutMode::Create.into()).await {
+        let (path, payload) = (Path::from(path), PutPayload::from(bytes));
+        let put = || self.0.put_opts(&path, payload.clone(), PutMode::Create.into());
+        let outcome = match put().await {
+            // object_store repeats no conditional write whose connection broke, since it may have landed.
+            #[cfg(feature = "s3")]
+            Err(error) if causes(&error).any(crate::s3::is_unanswered) => put().await,
+            outcome => outcome,
+        };
+        match outcome {
             Ok(_) => Ok(true),
             Err(object_store::Error::AlreadyExists { .. }) => Ok(false),
             Err(error) => Err(failure("write", &error)),
@@ -56,16 +64,19 @@ impl Objects {
     }
 }
 
+fn causes<'a>(error: &'a (dyn Error + 'static)) -> impl Iterator<Item = &'a (dyn Error + 'static)> {
+    iter::successors(Some(error), |&error| error.source())
+}
+
 /// Tells only the root cause: the layers above it quote URLs, tenants' folders and whole replies.
 fn failure(action: &str, error: &(dyn Error + 'static)) -> StoreError {
-    let causes = || iter::successors(Some(error), |&error| error.source());
     #[cfg(feature = "s3")]
-    if let Some(refusal) = causes().find_map(crate::s3::refusal) {
+    if let Some(refusal) = causes(error).find_map(crate::s3::refusal) {
         return StoreError::misconfigured(format!(
             "cannot {action}: {refusal}; check the bucket, its region, and the credentials and their rights"
         ));
     }
-    let cause = causes().last().unwrap_or(error);
+    let cause = causes(error).last().unwrap_or(error);
     StoreError::unavailable(format!("cannot {action}: {cause}; check the folder or server that the URL names"))
 }
 

@@ -19,9 +19,9 @@ use zstd::bulk::Compressor;
 
 use crate::line;
 
-const WINDOW_BYTES: usize = 8 << 20;
+const WINDOW_BYTES: usize = 4 << 20;
 /// A larger spool moves to a nameless temporary file.
-const SPOOL_BYTES_IN_MEMORY: usize = 8 << 20;
+const SPOOL_BYTES_IN_MEMORY: usize = 4 << 20;
 /// Only a single request can be create-only, and it is sent from memory. So a parcel that reaches this size is closed.
 const FULL_PARCEL_BYTES: usize = 8 << 20;
 const ZSTD_LEVEL: i32 = 1;
@@ -39,15 +39,14 @@ pub(crate) struct Parcel {
 }
 
 impl Parcel {
-    pub(crate) fn read(&self, spool: &mut SpooledTempFile) -> io::Result<Vec<u8>> {
-        let mut bytes = vec![0; self.bytes];
+    pub(crate) fn read(&self, spool: &mut SpooledTempFile, bytes: &mut [u8]) -> io::Result<()> {
         let mut filled = 0;
         for &(offset, length) in &self.frames {
             spool.seek(SeekFrom::Start(offset))?;
             spool.read_exact(&mut bytes[filled..filled + length])?;
             filled += length;
         }
-        Ok(bytes)
+        Ok(())
     }
 }
 
@@ -72,39 +71,30 @@ impl Packer {
         Self { consignment, groups: HashMap::new(), full: Vec::new(), gathered_bytes: 0, spool }
     }
 
-    pub(crate) fn add(&mut self, rows: Vec<ArchiveRow>) -> io::Result<()> {
-        for row in rows {
-            let Group { parcel, opening, lines } =
-                self.groups.entry((row.tenant.clone(), row.scope)).or_insert_with(|| {
-                    let (tenant, scope, time) = (row.tenant.clone(), row.scope, row.time);
-                    Group {
-                        parcel: Parcel {
-                            tenant,
-                            scope,
-                            rows: 0,
-                            oldest: time,
-                            newest: time,
-                            bytes: 0,
-                            frames: Vec::new(),
-                        },
-                        opening: line::opening(&self.consignment, &row),
-                        lines: String::new(),
-                    }
-                });
-            parcel.rows += 1;
-            parcel.oldest = parcel.oldest.min(row.time);
-            parcel.newest = parcel.newest.max(row.time);
-            let before = lines.len();
-            line::write(lines, opening, &row);
-            self.gathered_bytes += lines.len() - before;
-            if self.gathered_bytes >= WINDOW_BYTES {
-                self.compress()?;
-            }
-        }
-        Ok(())
+    pub(crate) fn add(&mut self, row: &ArchiveRow) {
+        let Group { parcel, opening, lines } =
+            self.groups.entry((row.tenant.clone(), row.scope)).or_insert_with(|| {
+                let (tenant, scope, time) = (row.tenant.clone(), row.scope, row.time);
+                Group {
+                    parcel: Parcel { tenant, scope, rows: 0, oldest: time, newest: time, bytes: 0, frames: Vec::new() },
+                    opening: line::opening(&self.consignment, row),
+                    lines: String::new(),
+                }
+            });
+        parcel.rows += 1;
+        parcel.oldest = parcel.oldest.min(row.time);
+        parcel.newest = parcel.newest.max(row.time);
+        let before = lines.len();
+        line::write(lines, opening, row);
+        self.gathered_bytes += lines.len() - before;
     }
 
-    fn compress(&mut self) -> io::Result<()> {
+    /// Whether to [`compress`](Self::compress) before adding more.
+    pub(crate) fn is_full(&self) -> bool {
+        self.gathered_bytes >= WINDOW_BYTES
+    }
+
+    pub(crate) fn compress(&mut self) -> io::Result<()> {
         let mut compressor = Compressor::new(ZSTD_LEVEL)?;
         compressor.include_checksum(true)?;
         for Group { parcel, lines, .. } in self.groups.values_mut().filter(|group| !group.lines.is_empty()) {

@@ -94,6 +94,10 @@ fn is_plain_http(name: &str, endpoint: &str) -> Result<bool> {
     }
 }
 
+pub(crate) fn is_unanswered(error: &(dyn std::error::Error + 'static)) -> bool {
+    error.downcast_ref::<RetryError>().is_some_and(|error| error.status().is_none())
+}
+
 /// The status and code of a server's refusal. The rest of its reply may repeat the request's key and token.
 pub(crate) fn refusal(error: &(dyn std::error::Error + 'static)) -> Option<String> {
     let error = error.downcast_ref::<RetryError>()?;

@@ -1,4 +1,4 @@
-//! Stores a consignment: packs its rows off the async threads, then creates its objects side by side.
+//! Stores a consignment: packs its rows, compressing off the async threads, then creates its objects side by side.
 
 use std::{
     io,
@@ -30,11 +30,13 @@ impl IArchivePort for Archive {
         mut rows: BoxStream<'_, StoreResult<Vec<ArchiveRow>>>,
     ) -> StoreResult<Vec<ArchivedObject>> {
         let mut packer = Packer::new(consignment.clone());
-        let mut next = rows.try_next().await?;
-        while let Some(page) = next {
-            let packing = in_background(move || packer.add(page).map(|()| packer));
-            next = rows.try_next().await?;
-            packer = packing.await?;
+        while let Some(page) = rows.try_next().await? {
+            for row in page {
+                packer.add(&row);
+                if packer.is_full() {
+                    packer = in_background(move || packer.compress().map(|()| packer)).await?;
+                }
+            }
         }
         let (parcels, spool) = in_background(|| packer.finish()).await?;
 
@@ -57,8 +59,10 @@ impl Archive {
         parcel: Parcel,
         spool: Arc<Mutex<SpooledTempFile>>,
     ) -> StoreResult<ArchivedObject> {
+        // Allocated here: each of the many blocking threads would keep a heap as large as its largest object.
+        let mut bytes = vec![0; parcel.bytes];
         let (mut object, bytes) = in_background(move || {
-            let bytes = parcel.read(&mut spool.lock().expect("no panic under the lock"))?;
+            parcel.read(&mut spool.lock().expect("no panic under the lock"), &mut bytes)?;
             let Parcel { tenant, scope, rows, oldest, newest, .. } = parcel;
             let sha256 = hex::encode(Sha256::digest(&bytes));
             Ok((ArchivedObject { path: String::new(), sha256, rows, tenant, scope, oldest, newest }, bytes))
@@ -77,14 +81,8 @@ impl Archive {
     }
 }
 
-/// Starts at once, and not when it is awaited.
-fn in_background<T: Send + 'static>(
-    work: impl FnOnce() -> io::Result<T> + Send + 'static,
-) -> impl Future<Output = StoreResult<T>> {
-    let task = tokio::task::spawn_blocking(work);
-    async {
-        task.await.map_err(io::Error::from).flatten().map_err(|error| {
-            StoreError::unavailable(format!("cannot pack rows: {error}; set TMPDIR to a writable folder with room"))
-        })
-    }
+async fn in_background<T: Send + 'static>(work: impl FnOnce() -> io::Result<T> + Send + 'static) -> StoreResult<T> {
+    tokio::task::spawn_blocking(work).await.map_err(io::Error::from).flatten().map_err(|error| {
+        StoreError::unavailable(format!("cannot pack rows: {error}; set TMPDIR to a writable folder with room"))
+    })
 }
