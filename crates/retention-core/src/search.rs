@@ -23,6 +23,9 @@ const ROWS_SWEPT_PER_ROW_PROBED: u64 = 16;
 /// Listing and probing a tenant costs about as much as this many rows swept.
 const ROWS_SWEPT_PER_TENANT: u64 = 100;
 
+/// Each different cutoff may need a statement, which costs about as much as this many rows swept.
+const ROWS_SWEPT_PER_BOUND: u64 = 1_000;
+
 /// The most useful index of a table.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Index {
@@ -152,7 +155,7 @@ async fn choose(part: &impl IRowSearchPort, predicate: &Predicate, forced: Force
     if tenants.len() > most_tenants {
         return Ok(None);
     }
-    let mut chunks = Vec::new();
+    let (mut chunks, mut bounds) = (Vec::new(), 0);
     for source in 0..predicate.table().sources().len() {
         let probe = |tenant: &Option<Value>| {
             let before = tenant
@@ -160,10 +163,16 @@ async fn choose(part: &impl IRowSearchPort, predicate: &Predicate, forced: Force
                 .map_or(predicate.latest_cutoff_of(source), |tenant| predicate.cutoff_of(source, tenant))?;
             Some(Probe { tenant: tenant.clone(), before })
         };
-        chunks.extend(Chunk::split(source, &tenants.iter().filter_map(probe).collect::<Vec<_>>(), PROBES));
+        let mut probes: Vec<_> = tenants.iter().filter_map(probe).collect();
+        probes.sort_by_key(|probe| probe.before);
+        bounds += probes.chunk_by(|a, b| a.before == b.before).count() as u64;
+        chunks.extend(Chunk::split(source, &probes, PROBES));
     }
     if forced == Forced::Probe {
         return Ok(Some(chunks));
+    }
+    if bounds * ROWS_SWEPT_PER_BOUND > rows {
+        return Ok(None);
     }
 
     let most_rows = rows / ROWS_SWEPT_PER_ROW_PROBED;

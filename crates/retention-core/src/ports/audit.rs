@@ -191,6 +191,11 @@ pub struct Demolition {
 }
 
 impl Demolition {
+    /// Whether [`admit`](Self::admit) could accept this row. It counts nothing.
+    pub fn would_admit(&self, row: &Row) -> bool {
+        matches!(self.predicate.judge(row), crate::Verdict::Known { standing: crate::Standing::Expired, .. })
+    }
+
     /// Counts `count` rows with the tenant and sources of `oldest`, and times from its own to `newest`.
     /// Returns `false` if any of them must stay, and then the part must not be dropped.
     #[must_use]

@@ -1,0 +1,145 @@
+use retention_core::{
+    Value,
+    ports::{ColumnKind, StoreResult},
+};
+
+use super::{MySql, exact};
+use crate::{
+    dialect::{Cells, Dialect, Session},
+    shape::{Column, ForeignKey, Index, Key, Relation, Shape, runs},
+};
+
+const SERVER: &str = "CONCAT_WS('/', @@hostname, @@port, @@server_id)";
+
+impl MySql {
+    fn relation(&self, server: &str, schema: String, name: String) -> Relation {
+        let sql = format!("{}.{}", self.name(&schema), self.name(&name));
+        Relation {
+            identity: format!("{server}/{sql}"),
+            leaf_identities: Vec::new(),
+            from: sql.clone(),
+            schema,
+            name,
+            sql,
+        }
+    }
+
+    pub(super) async fn find(
+        &self,
+        session: &mut dyn Session,
+        schema: Option<&str>,
+        name: &str,
+    ) -> StoreResult<Option<Relation>> {
+        let here = session.fetch(&format!("SELECT {SERVER}, DATABASE()")).await?.concat();
+        let wanted = self.relation("", schema.map_or_else(|| here.text(1), str::to_owned), name.to_owned());
+        // The catalog's names have three bytes a character at most, and comparing them with others is an error.
+        if wanted.sql.chars().any(|c| c.len_utf8() > 3) {
+            return Ok(None);
+        }
+        let sql = format!(
+            "SELECT TABLE_SCHEMA, TABLE_NAME FROM information_schema.TABLES WHERE {}",
+            self.is_table("TABLE_SCHEMA", "TABLE_NAME", &wanted)
+        );
+        Ok(session.fetch(&sql).await?.first().map(|row| self.relation(&here.text(0), row.text(0), row.text(1))))
+    }
+
+    pub(super) async fn read_shape(&self, session: &mut dyn Session, table: &Relation) -> StoreResult<Shape> {
+        let is_table = self.is_table("TABLE_SCHEMA", "TABLE_NAME", table);
+        let sql = format!(
+            "SELECT COLUMN_NAME, DATA_TYPE, IS_NULLABLE = 'YES' FROM information_schema.COLUMNS WHERE {is_table} ORDER BY ORDINAL_POSITION"
+        );
+        let described = session.fetch(&sql).await?;
+        let columns: Vec<_> = described.iter().map(|row| self.column(row)).collect();
+
+        let usable = if self.is_mariadb.get() == Some(&true) { "IGNORED = 'NO'" } else { "IS_VISIBLE = 'YES'" };
+        let sql = format!(
+            "SELECT INDEX_NAME, COLUMN_NAME, NON_UNIQUE, SUB_PART IS NOT NULL FROM information_schema.STATISTICS
+             WHERE {is_table} AND INDEX_TYPE = 'BTREE' AND {usable} ORDER BY INDEX_NAME <> 'PRIMARY', INDEX_NAME, SEQ_IN_INDEX"
+        );
+        let indexed = session.fetch(&sql).await?;
+        let hint = |rows: &[Vec<Value>]| format!("FORCE INDEX ({})", self.name(&rows[0].text(0)));
+        // A key is written back as a literal and compared in index order, which these types do not survive.
+        let can_be_key = |part: &Vec<Value>| {
+            let column = described.iter().find(|column| column[0] == part[1]);
+            !part.flag(2)
+                && column.is_some_and(|column| {
+                    !column.flag(2) && !matches!(&*column.text(1), "float" | "double" | "enum" | "set" | "bit")
+                })
+        };
+        let key = runs(&indexed).find(|parts| parts.iter().all(can_be_key));
+        let key = key.map(|parts| Key::Columns {
+            names: parts.iter().map(|part| self.name(&part.text(1))).collect(),
+            hint: hint(parts),
+        });
+        let engine = session
+            .fetch(&format!("SELECT ENGINE FROM information_schema.TABLES WHERE {is_table}"))
+            .await?
+            .concat()
+            .text(0);
+        let key = match engine.as_str() {
+            "InnoDB" => key.ok_or("it has no usable key; add a primary key or a unique index on NOT NULL columns"),
+            "" => Err("it is a view; name the table that holds the rows"),
+            _ => Err(
+                "its storage engine has no transactions, so a batch could take a row that changed; convert it to InnoDB",
+            ),
+        };
+        let index = |parts: &[Vec<Value>]| {
+            let whole = parts.iter().take_while(|part| !part.flag(3) && part[1] != Value::Null);
+            Index { columns: whole.map(|part| part.text(1)).collect(), hint: hint(parts), collation: None }
+        };
+        Ok(Shape {
+            relation: table.clone(),
+            columns,
+            folds_names: true,
+            key: key.map_err(str::to_owned),
+            indexes: runs(&indexed).map(index).collect(),
+            referrers: self.referrers(session, table).await?,
+            row_json: None,
+            allows_twins: false,
+            range: None,
+        })
+    }
+
+    fn column(&self, row: &[Value]) -> Column {
+        let (name, type_name) = (row.text(0), row.text(1));
+        let kind = match type_name.as_str() {
+            "tinyint" | "smallint" | "mediumint" | "int" | "bigint" | "bit" => ColumnKind::Integer,
+            "decimal" | "float" | "double" => ColumnKind::Number,
+            "char" | "varchar" | "tinytext" | "text" | "mediumtext" | "longtext" | "enum" | "set" => ColumnKind::Text,
+            "uuid" => ColumnKind::Uuid,
+            "binary" | "varbinary" | "tinyblob" | "blob" | "mediumblob" | "longblob" => ColumnKind::Bytes,
+            "timestamp" => ColumnKind::Instant,
+            "datetime" => ColumnKind::Local,
+            "date" => ColumnKind::Date,
+            "json" => ColumnKind::Json,
+            _ => ColumnKind::Other,
+        };
+        let quoted = self.name(&name);
+        let mut column = Column::plain(name, &quoted, kind, row.flag(2));
+        match type_name.as_str() {
+            "bit" => column.read = format!("CAST({} AS UNSIGNED)", column.sql),
+            // A FLOAT is sent with six digits.
+            "float" => column.read = format!("({} + 0e0)", column.sql),
+            _ => {}
+        }
+        column.loose = kind == ColumnKind::Text;
+        column.text = column.text.as_deref().map(exact);
+        column.boolean = column.number.clone().filter(|_| kind == ColumnKind::Integer);
+        column
+    }
+
+    async fn referrers(&self, session: &mut dyn Session, table: &Relation) -> StoreResult<Vec<ForeignKey>> {
+        let sql = format!(
+            "SELECT CONCAT_WS('/', TABLE_SCHEMA, TABLE_NAME, CONSTRAINT_NAME), TABLE_SCHEMA, TABLE_NAME, COLUMN_NAME, REFERENCED_COLUMN_NAME
+             FROM information_schema.KEY_COLUMN_USAGE WHERE {} ORDER BY {}, ORDINAL_POSITION",
+            self.is_table("REFERENCED_TABLE_SCHEMA", "REFERENCED_TABLE_NAME", table),
+            exact("CONCAT_WS('/', TABLE_SCHEMA, TABLE_NAME, CONSTRAINT_NAME)"),
+        );
+        let server = table.identity.strip_suffix(&format!("/{}", table.sql)).unwrap_or_default();
+        let key = |rows: &[Vec<Value>]| ForeignKey {
+            child: self.relation(server, rows[0].text(1), rows[0].text(2)),
+            columns: rows.iter().map(|row| (self.name(&row.text(3)), self.name(&row.text(4)))).collect(),
+        };
+        Ok(runs(&session.fetch(&sql).await?).map(key).collect())
+    }
+}

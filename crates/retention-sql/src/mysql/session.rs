@@ -1,0 +1,167 @@
+use async_trait::async_trait;
+use chrono::NaiveDateTime;
+use retention_core::{
+    Value,
+    ports::{StoreError, StoreErrorKind, StoreResult},
+};
+use sqlx::{
+    Column, MySqlConnection, Row, Transaction, TypeInfo,
+    mysql::{MySqlDatabaseError, MySqlRow},
+    pool::PoolConnection,
+};
+
+use super::MySql;
+use crate::dialect::{Mode, Session, statement, store_error};
+
+/// Ends the message of an error about rights.
+pub(super) const DENIED: &str = "; grant the right to this role";
+
+struct MySqlSession {
+    link: Link,
+    is_mariadb: bool,
+}
+
+enum Link {
+    Transaction(Transaction<'static, sqlx::MySql>),
+    /// Table locks and session settings outlive a transaction, so this connection never returns to the pool.
+    Disposable(PoolConnection<sqlx::MySql>),
+}
+
+pub(super) async fn begin(dialect: &MySql, mode: Mode) -> StoreResult<Box<dyn Session>> {
+    let version = || async {
+        let version: String = sqlx::raw_sql("SELECT VERSION()").fetch_one(&dialect.pool).await?.try_get_unchecked(0)?;
+        Ok(version.contains("MariaDB"))
+    };
+    let is_mariadb = *dialect.is_mariadb.get_or_try_init(version).await.map_err(failure)?;
+    let link = if mode == Mode::Drop {
+        let mut connection = dialect.pool.acquire().await.map_err(failure)?;
+        connection.close_on_drop();
+        let settings = "SET SESSION lock_wait_timeout = 1, autocommit = 0, foreign_key_checks = 1";
+        sqlx::raw_sql(settings).execute(&mut *connection).await.map_err(failure)?;
+        Link::Disposable(connection)
+    } else {
+        Link::Transaction(
+            dialect
+                .pool
+                .begin_with("SET TRANSACTION ISOLATION LEVEL READ COMMITTED; START TRANSACTION")
+                .await
+                .map_err(failure)?,
+        )
+    };
+    Ok(Box::new(MySqlSession { link, is_mariadb }))
+}
+
+pub(super) fn failure(error: sqlx::Error) -> StoreError {
+    let number =
+        |error: &dyn sqlx::error::DatabaseError| error.try_downcast_ref().map_or(0, MySqlDatabaseError::number);
+    let is_denied = matches!(error.as_database_error().map(number), Some(1044 | 1142 | 1143 | 1227));
+    let mut failure = store_error(error, |error| match number(error) {
+        1213 => StoreErrorKind::Conflict,
+        1205 | 1969 | 3024 => StoreErrorKind::Timeout,
+        // Shut down, killed, or failed during commit.
+        1053 | 1180 | 1317 | 1927 | 3100 | 3101 | 4031 => StoreErrorKind::Unavailable,
+        1040 | 1045 | 1109 | 1267 | 1271 | 1290 | 1665 | 1836 => StoreErrorKind::Misconfigured,
+        _ if error.code().is_some_and(|state| state.starts_with("42")) => StoreErrorKind::Misconfigured,
+        _ if error.code().is_some_and(|state| state.starts_with("08")) => StoreErrorKind::Unavailable,
+        _ => StoreErrorKind::Rejected,
+    });
+    failure.message += if is_denied { DENIED } else { "" };
+    failure
+}
+
+impl MySqlSession {
+    fn connection(&mut self) -> &mut MySqlConnection {
+        match &mut self.link {
+            Link::Transaction(transaction) => transaction,
+            Link::Disposable(connection) => connection,
+        }
+    }
+
+    /// Runs a statement in UTC, without waiting a year for a table lock, and leaves the session as it was.
+    fn with_settings(&self, sql: &str) -> String {
+        let wait = if matches!(self.link, Link::Disposable(_)) { 1 } else { 5 };
+        match sql.split_once(' ') {
+            Some(("SELECT" | "DELETE" | "EXPLAIN", _)) if self.is_mariadb => {
+                format!(
+                    "SET STATEMENT time_zone = '+00:00', lock_wait_timeout = {wait}, innodb_lock_wait_timeout = {wait} FOR {sql}"
+                )
+            }
+            Some((verb @ ("SELECT" | "DELETE"), rest)) => {
+                format!("{verb} /*+ SET_VAR(time_zone = '+00:00') SET_VAR(lock_wait_timeout = {wait}) */ {rest}")
+            }
+            _ => sql.to_owned(),
+        }
+    }
+
+    async fn rows(&mut self, sql: &str) -> StoreResult<(Vec<MySqlRow>, Vec<Option<Decoder>>)> {
+        let sql = self.with_settings(sql);
+        let rows = sqlx::raw_sql(statement(&sql)).fetch_all(self.connection()).await.map_err(failure)?;
+        let decoders =
+            rows.iter().take(1).flat_map(Row::columns).map(|column| decoder(column.type_info().name())).collect();
+        Ok((rows, decoders))
+    }
+}
+
+/// Reads the text protocol's form of one type. What it cannot read, such as a zero date, stays text.
+type Decoder = fn(&str) -> Option<Value>;
+
+fn decoder(type_name: &str) -> Option<Decoder> {
+    Some(match type_name.trim_end_matches(" UNSIGNED") {
+        "BOOLEAN" | "TINYINT" | "SMALLINT" | "MEDIUMINT" | "INT" | "BIGINT" => {
+            |text| text.parse().ok().map(Value::Integer)
+        }
+        "FLOAT" | "DOUBLE" => |text| text.parse().ok().map(Value::Float),
+        "TIMESTAMP" => |text| local(text).map(|utc| Value::Instant(utc.and_utc())),
+        "DATETIME" => |text| local(text).map(Value::Local),
+        "DATE" => |text| text.parse().ok().map(Value::Date),
+        "BINARY" | "VARBINARY" | "TINYBLOB" | "BLOB" | "MEDIUMBLOB" | "LONGBLOB" | "GEOMETRY" | "VECTOR" => {
+            return None;
+        }
+        _ => |_| None,
+    })
+}
+
+/// `YYYY-MM-DD HH:MM:SS[.ffffff]`, read by position because a format string costs ten times as much.
+fn local(text: &str) -> Option<NaiveDateTime> {
+    let number = |from: usize, to: usize| text.get(from..to)?.parse::<u32>().ok();
+    let micros =
+        number(20, text.len()).map_or(0, |fraction| fraction * 10u32.pow(26usize.saturating_sub(text.len()) as u32));
+    let date = chrono::NaiveDate::from_ymd_opt(number(0, 4)? as i32, number(5, 7)?, number(8, 10)?)?;
+    date.and_hms_micro_opt(number(11, 13)?, number(14, 16)?, number(17, 19)?, micros)
+}
+
+fn cell(row: &MySqlRow, at: usize, decoder: Option<Decoder>) -> StoreResult<Value> {
+    let Some(bytes) = row.try_get_unchecked::<Option<&[u8]>, _>(at).map_err(failure)? else { return Ok(Value::Null) };
+    Ok(match (decoder, str::from_utf8(bytes)) {
+        (Some(decode), Ok(text)) => decode(text).unwrap_or_else(|| text.into()),
+        _ => Value::Bytes(bytes.to_vec()),
+    })
+}
+
+#[async_trait]
+impl Session for MySqlSession {
+    async fn execute(&mut self, sql: &str) -> StoreResult<u64> {
+        let sql = self.with_settings(sql);
+        Ok(sqlx::raw_sql(statement(&sql)).execute(self.connection()).await.map_err(failure)?.rows_affected())
+    }
+
+    async fn fetch(&mut self, sql: &str) -> StoreResult<Vec<Vec<Value>>> {
+        let (rows, decoders) = self.rows(sql).await?;
+        rows.iter()
+            .map(|row| decoders.iter().enumerate().map(|(at, decoder)| cell(row, at, *decoder)).collect())
+            .collect()
+    }
+
+    async fn fetch_columns(&mut self, columns: &[&str], rest: &str) -> StoreResult<Vec<Vec<Value>>> {
+        let (rows, decoders) = self.rows(&format!("SELECT {} {rest}", columns.join(", "))).await?;
+        (0..columns.len()).map(|at| rows.iter().map(|row| cell(row, at, decoders[at])).collect()).collect()
+    }
+
+    async fn commit(self: Box<Self>) -> StoreResult<()> {
+        match self.link {
+            Link::Transaction(transaction) => transaction.commit().await.map_err(failure),
+            // DDL has committed already.
+            Link::Disposable(_) => Ok(()),
+        }
+    }
+}

@@ -1,0 +1,215 @@
+//! Reaches rows through an index, for nights with little to delete.
+
+use std::sync::Arc;
+
+use async_stream::try_stream;
+use async_trait::async_trait;
+use chrono::{DateTime, Utc};
+use retention_core::{
+    Predicate, Row, TenantId, Value,
+    ports::{ColumnKind, RowStream, StoreResult},
+    search::{IRowSearchPort, Index as Lead, Probe},
+    source::Test,
+};
+
+use super::SqlPart;
+use crate::{
+    dialect::{Cells, Mode, join},
+    mapping::{Mapping, resumable},
+    shape::Index,
+};
+
+pub(super) struct Searcher {
+    part: Arc<SqlPart>,
+    index: Option<(Lead, Index)>,
+}
+
+/// What an index is good for, and how good: higher is better.
+fn rate(mapping: &Mapping, index: &Index, few_tenants: bool) -> Option<(u8, Lead)> {
+    let is_pinned = |name: &String| {
+        let pins = |(column, test): (&str, &Test)| {
+            matches!(test, Test::In(_)) && mapping.shape.column(column).is_some_and(|column| column.name == *name)
+        };
+        mapping.table.sources().iter().all(|source| source.filter.tests().any(pins))
+    };
+    let tenant = mapping.tenant.as_ref().filter(|tenant| tenant.round_trips()).map(|tenant| &tenant.column.name);
+    let before_time =
+        index.columns.iter().position(|column| *column == mapping.time.column.name).map(|at| &index.columns[..at]);
+    match before_time {
+        _ if !mapping.time.round_trips() => None,
+        Some([first, between @ ..]) if Some(first) == tenant => {
+            Some((if between.iter().all(is_pinned) { 6 } else { 4 }, Lead::Tenant))
+        }
+        _ if few_tenants && tenant.is_some() && index.columns.first() == tenant => Some((3, Lead::Tenant)),
+        Some(leading) if leading.iter().all(is_pinned) => Some((if tenant.is_none() { 6 } else { 2 }, Lead::Time)),
+        _ => None,
+    }
+}
+
+pub(super) fn is_well_indexed(mapping: &Mapping) -> bool {
+    mapping.shape.indexes.iter().filter_map(|index| rate(mapping, index, false)).any(|(rating, _)| rating >= 4)
+}
+
+impl Searcher {
+    pub(super) fn new(part: Arc<SqlPart>, predicate: &Predicate) -> Self {
+        let rated = part
+            .mapping
+            .shape
+            .indexes
+            .iter()
+            .filter_map(|index| Some((rate(&part.mapping, index, predicate.tenants().is_some())?, index)));
+        // Of equals, the one that pins more of the filter.
+        let index = rated
+            .max_by_key(|((rating, _), index)| (*rating, index.columns.len()))
+            .map(|((_, lead), index)| (lead, index.clone()));
+        Self { part, index }
+    }
+
+    fn table(&self) -> String {
+        format!(
+            "{} AS t {}",
+            self.part.mapping.shape.relation.from,
+            self.index.as_ref().map_or("", |(_, index)| &index.hint)
+        )
+    }
+
+    /// The tenant column as the index orders it, and its exact form if that order merges different tenants.
+    fn tenant(&self) -> (String, Option<&String>) {
+        let column = &self.part.mapping.tenant.as_ref().expect("only a tenant column leads to tenants").column;
+        match self.index.as_ref().and_then(|(_, index)| index.collation.as_ref()) {
+            Some(collation) => (format!("{} COLLATE {collation}", column.sql), None),
+            None => (column.sql.clone(), column.text.as_ref().filter(|_| column.loose)),
+        }
+    }
+
+    /// One `FROM … WHERE …` for each run of probes with the same bound.
+    fn ranges(&self, source: usize, probes: &[Probe]) -> Vec<String> {
+        let mapping = &self.part.mapping;
+        let is_null = |probe: &Probe| probe.tenant == Some(Value::Null);
+        let range = |probes: &[Probe]| {
+            let tenants = match &probes[0].tenant {
+                None => "TRUE".to_owned(),
+                Some(Value::Null) => format!("{} IS NULL", self.tenant().0),
+                Some(_) => {
+                    let list = join(
+                        probes.iter().flat_map(|probe| &probe.tenant).map(|tenant| mapping.dialect.literal(tenant)),
+                    );
+                    let (indexed, exact) = self.tenant();
+                    format!(
+                        "{indexed} IN ({list}){}",
+                        exact.map(|exact| format!(" AND {exact} IN ({list})")).unwrap_or_default()
+                    )
+                }
+            };
+            format!(
+                "FROM {} WHERE {tenants} AND {} AND {}",
+                self.table(),
+                mapping.filters[source],
+                mapping.may_be_before(probes[0].before)
+            )
+        };
+        probes.chunk_by(|a, b| a.before == b.before && !is_null(a) && !is_null(b)).map(range).collect()
+    }
+
+    /// How the column spells a tenant, where there is only one way.
+    fn spelling(&self, tenant: &TenantId) -> Option<Option<Value>> {
+        let column = &self.part.mapping.tenant.as_ref()?.column;
+        match column.kind {
+            _ if column.untyped || *tenant == TenantId::PLATFORM => None,
+            ColumnKind::Integer => Some(tenant.to_string().parse().ok().map(Value::Integer)),
+            ColumnKind::Uuid => Some(tenant.as_uuid().map(Value::Uuid)),
+            ColumnKind::Text if column.loose && tenant.as_uuid().is_none() => {
+                Some(Some(Value::Text(tenant.to_string())))
+            }
+            _ => None,
+        }
+    }
+}
+
+#[async_trait]
+impl IRowSearchPort for Searcher {
+    fn index(&self) -> Option<Lead> {
+        self.index.as_ref().map(|(lead, _)| *lead)
+    }
+
+    async fn estimate_rows(&self) -> StoreResult<u64> {
+        Ok(self.part.size().await?.rows)
+    }
+
+    async fn tenants(&self, predicate: &Predicate, limit: usize) -> StoreResult<Vec<Value>> {
+        let spelt = predicate
+            .tenants()
+            .and_then(|tenants| tenants.iter().map(|tenant| self.spelling(tenant)).collect::<Option<Vec<_>>>());
+        if let Some(spelt) = spelt {
+            let mut tenants: Vec<_> = spelt.into_iter().flatten().collect();
+            tenants.sort_by_cached_key(|tenant| format!("{tenant:?}"));
+            tenants.dedup();
+            return Ok(tenants);
+        }
+        let mapping = &self.part.mapping;
+        let field = mapping.tenant.as_ref().expect("only a tenant column leads to tenants");
+        let (read, values) = match self.tenant() {
+            // Jumping would miss all but one of the tenants that the index takes for equal.
+            (_, Some(exact)) => {
+                ("value".to_owned(), format!("(SELECT DISTINCT {exact} AS value FROM {})", self.table()))
+            }
+            (indexed, None) => (
+                field.column.read.replace(&field.column.sql, "value"),
+                mapping.dialect.distinct(&indexed, &self.table()),
+            ),
+        };
+        let rest = format!("FROM {values} AS tenants WHERE value IS NOT NULL LIMIT {}", limit + 1);
+        let found = self.part.store.begin(Mode::Read).await?.fetch_columns(&[&read], &rest).await?.swap_remove(0);
+        Ok(found
+            .into_iter()
+            .map(|tenant| field.decode(tenant))
+            .chain(field.column.nullable.then_some(Value::Null))
+            .collect())
+    }
+
+    async fn probe(&self, _: &Predicate, source: usize, probes: &[Probe], limit: usize) -> StoreResult<Vec<Row>> {
+        let (session, mut rows) = (&mut *self.part.store.begin(Mode::Read).await?, Vec::new());
+        for range in self.ranges(source, probes) {
+            if rows.len() < limit {
+                rows.extend(self.part.mapping.rows(session, &format!("{range} LIMIT {}", limit - rows.len())).await?);
+            }
+        }
+        Ok(rows)
+    }
+
+    async fn count(&self, _: &Predicate, source: usize, probes: &[Probe], limit: u64) -> StoreResult<u64> {
+        let (session, mut rows) = (&mut *self.part.store.begin(Mode::Read).await?, 0);
+        for range in self.ranges(source, probes) {
+            if rows < limit {
+                let sql = format!("SELECT COUNT(*) FROM (SELECT 1 AS one {range} LIMIT {}) AS found", limit - rows);
+                rows += session.fetch(&sql).await?[0].number(0) as u64;
+            }
+        }
+        Ok(rows)
+    }
+
+    /// Resumes at the last time and key, so that rows which stay are not read again and no tie is skipped.
+    fn range(self: Arc<Self>, _: Predicate, source: usize, probe: Probe, page: usize) -> RowStream {
+        Box::pin(try_stream! {
+            let (mapping, range) = (&self.part.mapping, self.ranges(source, &[probe]).concat());
+            let (time, key) = (&mapping.time.column.sql, join(mapping.key_columns.clone()));
+            // Times before this are unset, and some have no literal to resume at.
+            let is_calendar = matches!(mapping.time.column.kind, ColumnKind::Instant | ColumnKind::Local | ColumnKind::Date);
+            let mut after = if is_calendar { format!("{time} >= '1979-01-01'") } else { "TRUE".to_owned() };
+            loop {
+                let rows = self.part.read(&format!("{range} AND {after} ORDER BY {time}, {key} LIMIT {page}")).await?;
+                let Some(last) = rows.get(page - 1) else {
+                    yield rows;
+                    return;
+                };
+                let (last_time, later_key) = (resumable(mapping.dialect.literal(&last.time))?, mapping.is_after(&last.key)?);
+                after = format!("{time} >= {last_time} AND ({time} > {last_time} OR {later_key}) IS TRUE");
+                yield rows;
+            }
+        })
+    }
+
+    fn sweep(self: Arc<Self>, before: DateTime<Utc>) -> RowStream {
+        self.part.clone().sweep(self.part.mapping.may_expire(before))
+    }
+}

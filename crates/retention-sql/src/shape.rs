@@ -1,0 +1,136 @@
+//! What the catalog says of a table. Expressions call the table `t`.
+
+use retention_core::{Value, ports::ColumnKind};
+
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) struct Relation {
+    pub(crate) schema: String,
+    pub(crate) name: String,
+    /// Quoted and qualified.
+    pub(crate) sql: String,
+    /// The same, as `FROM` takes it to read exactly the rows that are this table's own.
+    pub(crate) from: String,
+    /// Unique among all tables of all servers.
+    pub(crate) identity: String,
+    /// Those of its partitions.
+    pub(crate) leaf_identities: Vec<String>,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) struct Shape {
+    pub(crate) relation: Relation,
+    pub(crate) columns: Vec<Column>,
+    /// Whether the engine ignores the letter case of column names.
+    pub(crate) folds_names: bool,
+    /// An error says why rows cannot be deleted from it safely.
+    pub(crate) key: Result<Key, String>,
+    pub(crate) indexes: Vec<Index>,
+    pub(crate) referrers: Vec<ForeignKey>,
+    /// The whole row as JSON, if the engine can write that with no loss.
+    pub(crate) row_json: Option<&'static str>,
+    /// Whether two rows can be equal in every column.
+    pub(crate) allows_twins: bool,
+    pub(crate) range: Option<RangeBounds>,
+}
+
+/// A column, and the expressions that see it as each type. Each is NULL where the value is of another type.
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) struct Column {
+    pub(crate) name: String,
+    pub(crate) kind: ColumnKind,
+    pub(crate) nullable: bool,
+    /// The column as it stands, which an index can serve.
+    pub(crate) sql: String,
+    /// Selects it so that a session can decode it.
+    pub(crate) read: String,
+    /// Compares byte for byte.
+    pub(crate) text: Option<String>,
+    pub(crate) number: Option<String>,
+    pub(crate) boolean: Option<String>,
+    /// Whether `sql` can equal text that differs from it.
+    pub(crate) loose: bool,
+    /// Whether it can hold a value of any type, whatever `kind` says.
+    pub(crate) untyped: bool,
+}
+
+/// How rows are addressed.
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) enum Key {
+    /// By PostgreSQL's `ctid`, read as one integer with the page in all but its low 16 bits.
+    Position,
+    Columns {
+        /// Quoted.
+        names: Vec<String>,
+        /// Follows the table's alias, to make the engine use this key.
+        hint: String,
+    },
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) struct Index {
+    /// The leading columns that keep it in their own order.
+    pub(crate) columns: Vec<String>,
+    /// Follows the table's alias, to make the engine use it.
+    pub(crate) hint: String,
+    /// That of its first column, where an index does not follow its column's.
+    pub(crate) collation: Option<String>,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) struct ForeignKey {
+    pub(crate) child: Relation,
+    /// The child's column and the parent's, quoted.
+    pub(crate) columns: Vec<(String, String)>,
+}
+
+/// The bounds of a range partition on one column, as text.
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) struct RangeBounds {
+    pub(crate) column: String,
+    pub(crate) from: String,
+    pub(crate) to: String,
+}
+
+impl Column {
+    /// MySQL sends text as bytes under a binary collation.
+    pub(crate) fn decode_text(&self, value: Value) -> Value {
+        match value {
+            Value::Bytes(bytes)
+                if self.kind == ColumnKind::Json || (self.kind == ColumnKind::Text && !self.untyped) =>
+            {
+                String::from_utf8(bytes).map_or_else(|error| Value::Bytes(error.into_bytes()), Value::Text)
+            }
+            value => value,
+        }
+    }
+
+    /// A column whose type is enforced and needs no cast.
+    pub(crate) fn plain(name: String, quoted: &str, kind: ColumnKind, nullable: bool) -> Self {
+        let sql = format!("t.{quoted}");
+        let seen_as = |kinds: &[ColumnKind]| kinds.contains(&kind).then(|| sql.clone());
+        Self {
+            text: seen_as(&[ColumnKind::Text]),
+            number: seen_as(&[ColumnKind::Integer, ColumnKind::Number]),
+            boolean: seen_as(&[ColumnKind::Bool]),
+            read: sql.clone(),
+            loose: false,
+            untyped: false,
+            name,
+            kind,
+            nullable,
+            sql,
+        }
+    }
+}
+
+impl Shape {
+    pub(crate) fn column(&self, name: &str) -> Option<&Column> {
+        let exact = self.columns.iter().find(|column| column.name == name);
+        exact.or_else(|| self.columns.iter().find(|column| self.folds_names && column.name.eq_ignore_ascii_case(name)))
+    }
+}
+
+/// Splits catalog rows into runs with equal first cells, such as the columns of one index.
+pub(crate) fn runs(rows: &[Vec<Value>]) -> impl Iterator<Item = &[Vec<Value>]> {
+    rows.chunk_by(|a, b| a[0] == b[0])
+}

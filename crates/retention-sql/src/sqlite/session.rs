@@ -1,0 +1,87 @@
+use async_trait::async_trait;
+use retention_core::{
+    Value,
+    ports::{StoreError, StoreErrorKind, StoreResult},
+};
+use sqlx::{Row, Sqlite, SqlitePool, Transaction, TypeInfo, ValueRef, sqlite::SqliteRow};
+
+use crate::dialect::{Mode, Session, packed, statement, store_error};
+
+struct SqliteSession(Transaction<'static, Sqlite>);
+
+pub(super) async fn begin(pool: &SqlitePool, mode: Mode) -> StoreResult<Box<dyn Session>> {
+    let begin = if mode == Mode::Read { "BEGIN" } else { "BEGIN IMMEDIATE" };
+    Ok(Box::new(SqliteSession(pool.begin_with(begin).await.map_err(failure)?)))
+}
+
+fn failure(error: sqlx::Error) -> StoreError {
+    // The low byte of an extended result code is the primary one.
+    store_error(error, |error| {
+        match error.code().and_then(|code| code.parse::<u32>().ok()).unwrap_or_default() & 0xff {
+            5 | 6 => StoreErrorKind::Timeout,
+            19 => StoreErrorKind::Rejected,
+            10 | 13 => StoreErrorKind::Unavailable,
+            _ => StoreErrorKind::Misconfigured,
+        }
+    })
+}
+
+fn text_or_bytes(bytes: Vec<u8>) -> Value {
+    String::from_utf8(bytes).map_or_else(|error| Value::Bytes(error.into_bytes()), Value::Text)
+}
+
+fn cell(row: &SqliteRow, at: usize) -> sqlx::Result<Value> {
+    let raw = row.try_get_raw(at)?;
+    Ok(match raw.type_info().name() {
+        _ if raw.is_null() => Value::Null,
+        "INTEGER" => row.try_get_unchecked::<i64, _>(at)?.into(),
+        "REAL" => Value::Float(row.try_get_unchecked(at)?),
+        "TEXT" => text_or_bytes(row.try_get_unchecked(at)?),
+        _ => Value::Bytes(row.try_get_unchecked(at)?),
+    })
+}
+
+/// Splits what `group_concat(quote(…))` wrote. A comma separates only outside quotes, and a doubled quote closes and opens.
+fn unpack(literals: &[u8]) -> Vec<Value> {
+    let mut quoted = false;
+    let is_separator = |byte: &u8| {
+        quoted ^= *byte == b'\'';
+        *byte == b',' && !quoted
+    };
+    let value = |literal: &[u8]| match literal {
+        [b'\'', text @ .., b'\''] => str::from_utf8(text).ok().map(|text| Value::Text(text.replace("''", "'"))),
+        [b'X', b'\'', digits @ .., b'\''] => hex::decode(digits).ok().map(Value::Bytes),
+        b"NULL" => Some(Value::Null),
+        number => str::from_utf8(number).ok().and_then(|number| {
+            number.parse::<i64>().map(Value::from).or_else(|_| number.parse().map(Value::Float)).ok()
+        }),
+    };
+    literals.split(is_separator).map(|literal| value(literal).unwrap_or(Value::Other)).collect()
+}
+
+#[async_trait]
+impl Session for SqliteSession {
+    async fn execute(&mut self, sql: &str) -> StoreResult<u64> {
+        Ok(sqlx::raw_sql(statement(sql)).execute(&mut *self.0).await.map_err(failure)?.rows_affected())
+    }
+
+    async fn fetch(&mut self, sql: &str) -> StoreResult<Vec<Vec<Value>>> {
+        let rows = sqlx::raw_sql(statement(sql)).fetch_all(&mut *self.0).await.map_err(failure)?;
+        rows.iter()
+            .map(|row| (0..row.len()).map(|at| cell(row, at)).collect())
+            .collect::<Result<_, _>>()
+            .map_err(failure)
+    }
+
+    /// sqlx sends each row between two threads, which costs several times as much as reading it.
+    async fn fetch_columns(&mut self, columns: &[&str], rest: &str) -> StoreResult<Vec<Vec<Value>>> {
+        let sql = packed(columns, rest, |column| format!("group_concat(quote({column}))"));
+        let row = sqlx::raw_sql(statement(&sql)).fetch_one(&mut *self.0).await.map_err(failure)?;
+        let cells = |at| Ok(row.try_get_unchecked::<Option<&[u8]>, _>(at)?.map(unpack).unwrap_or_default());
+        (0..columns.len()).map(cells).collect::<Result<_, _>>().map_err(failure)
+    }
+
+    async fn commit(self: Box<Self>) -> StoreResult<()> {
+        self.0.commit().await.map_err(failure)
+    }
+}

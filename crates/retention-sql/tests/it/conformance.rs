@@ -1,0 +1,17 @@
+macro_rules! conformance {
+    ($($(#[$needs:meta])* $name:ident: $engine:ident,)+) => {$(
+        mod $name {
+            use crate::support::{Db, Engine};
+
+            retention_core::audit_conformance!($(#[$needs])* Db::new(Engine::$engine).await);
+            retention_core::state_conformance!($(#[$needs])* Db::new(Engine::$engine).await);
+        }
+    )+};
+}
+
+conformance! {
+    sqlite: Sqlite,
+    #[ignore = "needs PostgreSQL"] postgres: Postgres,
+    #[ignore = "needs MySQL"] mysql: MySql,
+    #[ignore = "needs MariaDB"] mariadb: MariaDb,
+}
