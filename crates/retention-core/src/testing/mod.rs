@@ -110,13 +110,14 @@ macro_rules! conformance_cases {
 }
 
 /// Stamps the audit store's suite. The expression makes a fresh [`Fixture`](crate::testing::Fixture), and may `.await`.
+/// Attributes for every test, such as `#[ignore]`, may follow it after a comma.
 ///
 /// ```
 /// retention_core::audit_conformance!(retention_core::testing::MemoryStore::default());
 /// ```
 #[macro_export]
 macro_rules! audit_conformance {
-    ($(#[$attribute:meta])* $fixture:expr) => {
+    ($fixture:expr $(, #[$attribute:meta])*) => {
         $crate::conformance_cases!([$(#[$attribute])*], $fixture,
             audit::only_rows_strictly_before_the_cutoff_go,
             audit::unknown_tenants_and_times_stay,
@@ -141,7 +142,7 @@ macro_rules! audit_conformance {
 /// Stamps the state store's suite. The expression makes a store that was never created, and may `.await`.
 #[macro_export]
 macro_rules! state_conformance {
-    ($(#[$attribute:meta])* $state:expr) => {
+    ($state:expr $(, #[$attribute:meta])*) => {
         $crate::conformance_cases!([$(#[$attribute])*], $state,
             state::state_exists_only_once_created,
             state::the_log_returns_its_lines_unchanged,
