@@ -94,6 +94,17 @@ install_chromium() {
   BIN_CHROMIUM=$(path_bin chromium || { debian_install chromium && path_bin chromium; })
 }
 
+# The linter, type checker and browser driver of the console, at the versions that its lock file pins.
+install_console_tools() {
+  local crate=crates/retention-http bin
+  if ! have npm || ! node -e 'process.exit(parseInt(process.versions.node) < 20 ? 1 : 0)'; then
+    bin=$(conda_bin "$SERVER_CACHE/nodejs" npm nodejs) || { say "The console's checks need Node.js 20 or later" && return 1; }
+    PATH=$bin:$PATH
+  fi
+  [[ $crate/node_modules/.package-lock.json -nt $crate/package-lock.json ]] ||
+    npm --prefix "$crate" ci --no-audit --no-fund --ignore-scripts >&2
+}
+
 # server_variable SERVER: prints the name of the variable through which tests find SERVER.
 server_variable() {
   if [[ $1 == chromium ]]; then echo RETENTION_TEST_CHROMIUM; else echo "RETENTION_TEST_${1^^}_URL"; fi

@@ -1,0 +1,185 @@
+//! Reads bodies, queries and paths, and lists every bad field at once.
+
+use std::fmt;
+
+use axum::{
+    body::Bytes,
+    extract::{FromRequest, FromRequestParts, Query, Request},
+    http::{Uri, request::Parts},
+};
+use retention_core::{Error, PageRequest, Result, Scope, Violation};
+use serde::{Deserialize, Deserializer, de};
+use serde_json::Value;
+
+use crate::{Problem, gate::path_parameter};
+
+/// The `{id}` of a route.
+pub(crate) struct Id(pub(crate) String);
+
+impl<S: Sync> FromRequestParts<S> for Id {
+    type Rejection = Problem;
+
+    async fn from_request_parts(parts: &mut Parts, _: &S) -> Result<Self, Problem> {
+        Ok(Self(path_parameter(parts, "id").await?))
+    }
+}
+
+/// The page that a query asks for.
+pub(crate) struct Paging(pub(crate) PageRequest);
+
+impl<S: Sync> FromRequestParts<S> for Paging {
+    type Rejection = Problem;
+
+    async fn from_request_parts(parts: &mut Parts, _: &S) -> Result<Self, Problem> {
+        let mut fields = Fields::of_query(&parts.uri)?;
+        let number = |text: &str| text.parse().map_err(|_| Error::invalid("limit", "must be from 1 to 1,000"));
+        let page = PageRequest { after: fields.optional("after", text), limit: fields.optional("limit", number) };
+        Ok(Self(fields.finish(Some(page))?))
+    }
+}
+
+/// A body as text, for the documents that the engine reads itself.
+pub(crate) struct Text(pub(crate) String);
+
+impl<S: Send + Sync> FromRequest<S> for Text {
+    type Rejection = Problem;
+
+    async fn from_request(request: Request, state: &S) -> Result<Self, Problem> {
+        let bytes = Bytes::from_request(request, state).await.ok();
+        let text = bytes.as_deref().and_then(|bytes| str::from_utf8(bytes).ok());
+        let text = text.ok_or_else(|| Error::invalid("document", "is not UTF-8; save it in that encoding"))?;
+        Ok(Self(text.trim_start_matches('\u{feff}').to_owned()))
+    }
+}
+
+/// A value made of named fields.
+pub(crate) trait FromFields: Sized {
+    /// Takes every field before giving up on any, so that all faults are noted.
+    fn from_fields(fields: &mut Fields) -> Option<Self>;
+}
+
+/// A JSON object as the body. No body is an empty object.
+pub(crate) struct Input<T>(pub(crate) T);
+
+impl<S: Send + Sync, T: FromFields> FromRequest<S> for Input<T> {
+    type Rejection = Problem;
+
+    async fn from_request(request: Request, state: &S) -> Result<Self, Problem> {
+        let Text(text) = Text::from_request(request, state).await?;
+        let fields: Fields = serde_json::from_str(if text.is_empty() { "{}" } else { &text })
+            .map_err(|error| Error::invalid("document", format!("is not a JSON object: {error}")))?;
+        Ok(Self(fields.read()?))
+    }
+}
+
+/// Fields in the order written, so that a repeated name is seen and not silently overwritten.
+pub(crate) struct Fields {
+    unread: Vec<(String, Value)>,
+    faults: Vec<Violation>,
+}
+
+impl Fields {
+    pub(crate) fn of_query(uri: &Uri) -> Result<Self> {
+        let Query(pairs) = Query::<Vec<(String, String)>>::try_from_uri(uri)
+            .map_err(|_| Error::invalid("query", "must be name=value pairs"))?;
+        Ok(Self { unread: pairs.into_iter().map(|(name, text)| (name, text.into())).collect(), faults: Vec::new() })
+    }
+
+    pub(crate) fn with(mut self, name: &str, text: String) -> Self {
+        self.unread.push((name.to_owned(), text.into()));
+        self
+    }
+
+    pub(crate) fn read<T: FromFields>(mut self) -> Result<T> {
+        let value = T::from_fields(&mut self);
+        self.finish(value)
+    }
+
+    pub(crate) fn required<T>(&mut self, name: &str, parse: impl Fn(&str) -> Result<T>) -> Option<T> {
+        if !self.unread.iter().any(|(written, value)| same_name(written, name) && !value.is_null()) {
+            self.fault(name, "is required");
+        }
+        self.optional(name, parse)
+    }
+
+    pub(crate) fn optional<T>(&mut self, name: &str, parse: impl Fn(&str) -> Result<T>) -> Option<T> {
+        let value = self.take(name)?;
+        self.parse(name, &value, parse)
+    }
+
+    pub(crate) fn flag(&mut self, name: &str) -> Option<bool> {
+        let flag = self.take(name)?.as_bool();
+        if flag.is_none() {
+            self.fault(name, "must be true or false");
+        }
+        flag
+    }
+
+    /// A list; or, as a query has to write it, names with commas between them.
+    pub(crate) fn scopes(&mut self) -> Option<Vec<Scope>> {
+        let names = match self.take("scopes")? {
+            Value::Array(names) => names,
+            Value::String(names) => names.split(',').map(Value::from).collect(),
+            other => vec![other],
+        };
+        names.iter().map(|name| self.parse("scopes", name, str::parse)).collect()
+    }
+
+    fn take(&mut self, name: &str) -> Option<Value> {
+        let mut values: Vec<_> = self.unread.extract_if(.., |(written, _)| same_name(written, name)).collect();
+        if values.len() > 1 {
+            self.fault(name, "is given twice; keep one");
+        }
+        values.pop().map(|(_, value)| value).filter(|value| !value.is_null())
+    }
+
+    fn parse<T>(&mut self, name: &str, value: &Value, parse: impl Fn(&str) -> Result<T>) -> Option<T> {
+        let message = match value.as_str().map(parse) {
+            Some(Ok(parsed)) => return Some(parsed),
+            Some(Err(Error::Invalid(mut violations))) => violations.swap_remove(0).message,
+            Some(Err(error)) => error.to_string(),
+            None => "must be text, in quotes".to_owned(),
+        };
+        self.fault(name, &message);
+        None
+    }
+
+    fn fault(&mut self, name: &str, message: &str) {
+        self.faults.push(Violation { field: name.to_owned(), message: message.to_owned() });
+    }
+
+    /// An unknown field is refused: a misspelt `scopes` would otherwise mean all of them.
+    fn finish<T>(mut self, value: Option<T>) -> Result<T> {
+        for (name, _) in std::mem::take(&mut self.unread) {
+            self.fault(&name, "is not a known field; correct its spelling or remove it");
+        }
+        value.filter(|_| self.faults.is_empty()).ok_or(Error::Invalid(self.faults))
+    }
+}
+
+/// Parses any text as itself.
+pub(crate) fn text(text: &str) -> Result<String> {
+    Ok(text.to_owned())
+}
+
+fn same_name(written: &str, name: &str) -> bool {
+    written.replace(['_', '-'], "").eq_ignore_ascii_case(name)
+}
+
+impl<'de> Deserialize<'de> for Fields {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        struct Visitor;
+        impl<'de> de::Visitor<'de> for Visitor {
+            type Value = Fields;
+
+            fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+                f.write_str("an object")
+            }
+            fn visit_map<A: de::MapAccess<'de>>(self, mut map: A) -> Result<Fields, A::Error> {
+                let unread = std::iter::from_fn(|| map.next_entry().transpose()).collect::<Result<_, _>>()?;
+                Ok(Fields { unread, faults: Vec::new() })
+            }
+        }
+        deserializer.deserialize_map(Visitor)
+    }
+}
