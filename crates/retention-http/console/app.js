@@ -90,6 +90,8 @@ function navigation(current, { link }) {
   const links = Object.entries(PAGES).map(([name, { title }]) =>
     h("a", { href: link(name), "aria-current": name === current && "page" }, title),
   );
+  // A link to the address already shown changes nothing by itself, and people click it to see what is new.
+  for (const link of links) link.addEventListener("click", () => link.hash === location.hash && show());
   return h("nav", {}, links);
 }
 

@@ -39,7 +39,7 @@ export function previewView(preview) {
     fill(charts[at], await ages.then(draw, () => small("The chart is not available now")));
   });
   const cells = preview.scopes.map((scope, at) => [
-    [h("strong", {}, SCOPES[scope.scope]), small(terms(scope))],
+    [h("strong", {}, SCOPES[scope.scope]), terms(scope)],
     charts[at],
     h("span", { class: scope.expired > 0 && "loss" }, count(scope.expired)),
     count(scope.held),
@@ -49,7 +49,7 @@ export function previewView(preview) {
     h("p", { class: "quiet" }, `Snapshot of ${time(preview.snapshotAt)}. Later writes change the counts.`),
     preview.failures.length > 0 &&
       notice("warning", "Some tables could not be counted.", failureList(preview.failures)),
-    table(["Scope", "Rows by age", "#Would go", "#Held"], cells),
+    table(["Scope", "Rows by age", "#Would go", "#Due, but held"], cells),
     legend(),
   ];
 }
@@ -58,8 +58,7 @@ export function previewView(preview) {
 function terms({ retentionDays, cutoff, communication }) {
   const both = communication && [communication.capConsumerRetentionDays, communication.backgroundJobRetentionDays];
   return [
-    capital(period(retentionDays)),
-    both && `, the longer of ${both.map(period).join(" and ")}`,
-    cutoff && ` · before ${day(cutoff)}`,
+    small(capital(period(retentionDays)), cutoff && ` · before ${day(cutoff)}`),
+    both && small(`The longer of ${both.map(period).join(" and ")}`),
   ];
 }

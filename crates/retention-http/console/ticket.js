@@ -17,7 +17,8 @@ export async function ticketPage(context) {
   const step = (/** @type {Act | null} */ act) => act && [signed(act), act.reason && small(act.reason)];
   const summary = facts({
     Status: badge(ticket.status),
-    Deletes: `${rows(ticket.preview.expired)} of ${ticket.tenant}, before ${time(ticket.cutoff)}`,
+    Deletes: `${rows(ticket.preview.expired)} of tenant ${ticket.tenant}`,
+    "Older than": time(ticket.cutoff),
     Purpose: ticket.purpose,
     Incident: ticket.incident,
     Backup: ticket.backup ?? "None was confirmed",
@@ -57,7 +58,7 @@ function plan({ preview, checks, holds, platformHolds = [] }) {
   return card(
     "Frozen plan",
     h("p", { class: "quiet" }, `Counted at ${time(preview.snapshotAt)}. The prune deletes no more rows than these.`),
-    table(["Scope", "Policy", "Row dates", "#Would go", "#Held"], cells),
+    table(["Scope", "Policy", "Row dates", "#Would go", "#Due, but held"], cells),
     h("p", {}, `Legal holds in force then: ${inForce}.`),
   );
 }
@@ -87,7 +88,7 @@ function steps({ can, session, prunePath, refresh }, ticket, path) {
       {},
       "Up to ",
       h("strong", {}, rows(ticket.allowance)),
-      ` of ${ticket.tenant} will be deleted. That cannot be undone.`,
+      ` of tenant ${ticket.tenant} will be deleted. That cannot be undone.`,
     );
   const validFor = () =>
     field("Valid for", { name: "validFor", value: "24h", required: true }, "Such as 4h or 7d; at most 30d.");

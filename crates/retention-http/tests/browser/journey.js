@@ -151,6 +151,9 @@ async function prune(owner, reviewer) {
   await owner.reload();
   await press(owner, "Execute");
   await owner.getByRole("button", { name: /^Delete \d+ rows/ }).press("Enter");
+  await see(owner, /Deleted 0 of \d+ rows/);
+  await look(owner, "progress");
+  await fetch(new URL("/let-the-prune-go-on", url));
   await see(owner, "Succeeded");
   await look(owner, "ticket");
   await reviewer.reload();

@@ -1,6 +1,6 @@
 //! The console, nested in a host that knows cookies and bearer tokens.
 
-use axum::{Router, extract::Request, middleware::map_request};
+use axum::{Router, extract::Request, middleware::map_request, routing::get};
 use chrono::TimeDelta;
 use retention_core::{
     Scope,
@@ -53,16 +53,14 @@ async fn two_people_go_from_policy_to_certificate_in_chromium() {
     let chromium = std::env::var("RETENTION_TEST_CHROMIUM").expect("RETENTION_TEST_CHROMIUM names the browser");
     let host = busy_host().await;
     let (requests, logins) = (host.rows().len(), host.store.ids("logins"));
-    let nested = Router::new().nest("/admin/retention", host.api.router().merge(retention_http::console()));
+    let pause = host.pause("delete");
+    let nested = Router::new()
+        .nest("/admin/retention", host.api.router().merge(retention_http::console()))
+        .route("/let-the-prune-go-on", get(async move || pause.lift()));
     let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
     let url = format!("http://{}/admin/retention", listener.local_addr().unwrap());
     tokio::spawn(axum::serve(listener, nested.layer(map_request(authenticate))).into_future());
 
-    // The prune lasts long enough for the page to show its progress.
-    host.store.hook.set(|call| async move {
-        tokio::time::sleep(std::time::Duration::from_millis(if call == "delete" { 1500 } else { 0 })).await;
-        Ok(())
-    });
     let script = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/browser/journey.js");
     let journey = Command::new("node").args([script, &chromium, &url]).output().await.expect("Node.js is installed");
     assert!(journey.status.success(), "{}", String::from_utf8_lossy(&journey.stderr));
