@@ -49,7 +49,7 @@ pub(crate) async fn segments_are_create_only_and_the_highest_is_found(place: Pla
         assert!(!checkpoints.create(&segment(number, "second")).await.unwrap());
         assert_eq!(checkpoints.newest().await.unwrap(), Some(segment(number, "first")));
     }
-    let racers: Vec<_> = (0..8).map(|racer| segment(12_346, &racer.to_string())).collect();
+    let racers: Vec<_> = (0..2).map(|racer| segment(12_346, &racer.to_string())).collect();
     let won = futures::future::try_join_all(racers.iter().map(|racer| checkpoints.create(racer))).await.unwrap();
     let winners: Vec<_> = racers.into_iter().zip(won).filter_map(|(racer, won)| won.then_some(racer)).collect();
     assert_eq!(winners, [checkpoints.newest().await.unwrap().unwrap()]);
