@@ -51,7 +51,7 @@ impl MySql {
         let described = session.fetch(&sql).await?;
         let columns: Vec<_> = described.iter().map(|row| self.column(row)).collect();
 
-        let usable = if self.is_mariadb.get() == Some(&true) { "IGNORED = 'NO'" } else { "IS_VISIBLE = 'YES'" };
+        let usable = if self.is_mariadb(session).await? { "IGNORED = 'NO'" } else { "IS_VISIBLE = 'YES'" };
         let sql = format!(
             "SELECT INDEX_NAME, COLUMN_NAME, NON_UNIQUE, SUB_PART IS NOT NULL FROM information_schema.STATISTICS
              WHERE {is_table} AND INDEX_TYPE = 'BTREE' AND {usable} ORDER BY INDEX_NAME <> 'PRIMARY', INDEX_NAME, SEQ_IN_INDEX"

@@ -33,6 +33,12 @@ fn exact(text: &str) -> String {
 }
 
 impl MySql {
+    async fn is_mariadb(&self, session: &mut dyn Session) -> StoreResult<bool> {
+        let ask =
+            move || async move { Ok(session.fetch("SELECT VERSION()").await?.concat().text(0).contains("MariaDB")) };
+        self.is_mariadb.get_or_try_init(ask).await.copied()
+    }
+
     /// A condition on `information_schema`. Its collation may ignore letter case where the server does not.
     fn is_table(&self, schema_column: &str, name_column: &str, table: &Relation) -> String {
         let (schema, name) = (self.text(&table.schema), self.text(&table.name));
@@ -45,7 +51,7 @@ impl MySql {
 
     /// Whether the role has some right on every table of a schema. Only then is a missing table "missing" and not "denied".
     async fn sees_all_of(&self, session: &mut dyn Session, schema: &str) -> StoreResult<bool> {
-        match session.fetch(&format!("SHOW INDEX FROM {}.`retention probe`", self.name(schema))).await {
+        match session.fetch(&format!("SHOW CREATE TABLE {}.`retention probe`", self.name(schema))).await {
             Err(error) if error.kind != StoreErrorKind::Misconfigured => Err(error),
             answer => Ok(answer.err().is_none_or(|error| !error.message.ends_with(session::DENIED))),
         }
@@ -105,7 +111,7 @@ impl Dialect for MySql {
     }
 
     async fn begin(&self, mode: Mode) -> StoreResult<Box<dyn Session>> {
-        session::begin(self, mode).await
+        session::begin(&self.pool, mode).await
     }
 
     async fn tables(
@@ -185,7 +191,7 @@ impl Dialect for MySql {
     async fn size(&self, session: &mut dyn Session, shape: &Shape) -> StoreResult<Size> {
         let plan =
             session.fetch(&format!("EXPLAIN FORMAT=TRADITIONAL SELECT * FROM {}", shape.relation.sql)).await?.concat();
-        let at = if self.is_mariadb.get() == Some(&true) { 8 } else { 9 };
+        let at = if self.is_mariadb(session).await? { 8 } else { 9 };
         let rows = plan.text(at).parse().unwrap_or(plan.number(at) as u64);
         let is_table = self.is_table("TABLE_SCHEMA", "TABLE_NAME", &shape.relation);
         let sql =
@@ -202,7 +208,7 @@ impl Dialect for MySql {
         }
         if worst.is_none() {
             let mut session = self.begin(Mode::Read).await?;
-            let sql = if self.is_mariadb.get() == Some(&true) { "SHOW REPLICA HOSTS" } else { "SHOW REPLICAS" };
+            let sql = if self.is_mariadb(&mut *session).await? { "SHOW REPLICA HOSTS" } else { "SHOW REPLICAS" };
             if !session.fetch(sql).await?.is_empty() {
                 return Err(StoreError::misconfigured(
                     "only a replica knows its lag; list each under `replicas` of this store",

@@ -1,5 +1,6 @@
 use async_trait::async_trait;
 use chrono::NaiveDateTime;
+use futures::TryStreamExt;
 use retention_core::{
     Value,
     ports::{StoreError, StoreErrorKind, StoreResult},
@@ -10,45 +11,37 @@ use sqlx::{
     pool::PoolConnection,
 };
 
-use super::MySql;
 use crate::dialect::{Mode, Session, statement, store_error};
 
 /// Ends the message of an error about rights.
 pub(super) const DENIED: &str = "; grant the right to this role";
 
-struct MySqlSession {
-    link: Link,
-    is_mariadb: bool,
-}
+/// UTC, and seconds to wait for a lock in place of up to a year.
+const BORROW: &str = "SET @retention_zone = @@time_zone, @retention_rows = @@innodb_lock_wait_timeout, @retention_tables = @@lock_wait_timeout, \
+                      time_zone = '+00:00', innodb_lock_wait_timeout = 5, lock_wait_timeout";
+const RESTORE: &str = "SET time_zone = @retention_zone, innodb_lock_wait_timeout = @retention_rows, lock_wait_timeout = @retention_tables";
 
-enum Link {
+enum MySqlSession {
     Transaction(Transaction<'static, sqlx::MySql>),
     /// Table locks and session settings outlive a transaction, so this connection never returns to the pool.
     Disposable(PoolConnection<sqlx::MySql>),
 }
 
-pub(super) async fn begin(dialect: &MySql, mode: Mode) -> StoreResult<Box<dyn Session>> {
-    let version = || async {
-        let version: String = sqlx::raw_sql("SELECT VERSION()").fetch_one(&dialect.pool).await?.try_get_unchecked(0)?;
-        Ok(version.contains("MariaDB"))
-    };
-    let is_mariadb = *dialect.is_mariadb.get_or_try_init(version).await.map_err(failure)?;
-    let link = if mode == Mode::Drop {
-        let mut connection = dialect.pool.acquire().await.map_err(failure)?;
+pub(super) async fn begin(pool: &sqlx::MySqlPool, mode: Mode) -> StoreResult<Box<dyn Session>> {
+    let session = if mode == Mode::Drop {
+        let mut connection = pool.acquire().await.map_err(failure)?;
         connection.close_on_drop();
-        let settings = "SET SESSION lock_wait_timeout = 1, autocommit = 0, foreign_key_checks = 1";
+        let settings = "SET SESSION autocommit = 0, foreign_key_checks = 1";
         sqlx::raw_sql(settings).execute(&mut *connection).await.map_err(failure)?;
-        Link::Disposable(connection)
+        MySqlSession::Disposable(connection)
     } else {
-        Link::Transaction(
-            dialect
-                .pool
-                .begin_with("SET TRANSACTION ISOLATION LEVEL READ COMMITTED; START TRANSACTION")
+        MySqlSession::Transaction(
+            pool.begin_with("SET TRANSACTION ISOLATION LEVEL READ COMMITTED; START TRANSACTION")
                 .await
                 .map_err(failure)?,
         )
     };
-    Ok(Box::new(MySqlSession { link, is_mariadb }))
+    Ok(Box::new(session))
 }
 
 pub(super) fn failure(error: sqlx::Error) -> StoreError {
@@ -71,31 +64,30 @@ pub(super) fn failure(error: sqlx::Error) -> StoreError {
 
 impl MySqlSession {
     fn connection(&mut self) -> &mut MySqlConnection {
-        match &mut self.link {
-            Link::Transaction(transaction) => transaction,
-            Link::Disposable(connection) => connection,
+        match self {
+            Self::Transaction(transaction) => transaction,
+            Self::Disposable(connection) => connection,
         }
     }
 
-    /// Runs a statement in UTC, without waiting a year for a table lock, and leaves the session as it was.
-    fn with_settings(&self, sql: &str) -> String {
-        let wait = if matches!(self.link, Link::Disposable(_)) { 1 } else { 5 };
-        match sql.split_once(' ') {
-            Some(("SELECT" | "DELETE" | "EXPLAIN", _)) if self.is_mariadb => {
-                format!(
-                    "SET STATEMENT time_zone = '+00:00', lock_wait_timeout = {wait}, innodb_lock_wait_timeout = {wait} FOR {sql}"
-                )
-            }
-            Some((verb @ ("SELECT" | "DELETE"), rest)) => {
-                format!("{verb} /*+ SET_VAR(time_zone = '+00:00') SET_VAR(lock_wait_timeout = {wait}) */ {rest}")
-            }
-            _ => sql.to_owned(),
+    /// Runs a statement under [`BORROW`], and leaves the session as it was. MySQL has no `SET LOCAL`.
+    async fn run(&mut self, sql: &str) -> StoreResult<(Vec<MySqlRow>, u64)> {
+        let sql = format!("{BORROW} = {}; {sql}; {RESTORE}", if matches!(self, Self::Disposable(_)) { 1 } else { 5 });
+        let answers = sqlx::raw_sql(statement(&sql)).fetch_many(self.connection());
+        let gathered = answers.try_fold((Vec::new(), 0), |(mut rows, mut affected), answer| async move {
+            answer.either(|done| affected += done.rows_affected(), |row| rows.push(row));
+            Ok((rows, affected))
+        });
+        let gathered = gathered.await;
+        if gathered.is_err() {
+            // An error ends the whole text. If this fails too, the connection is dead and the pool drops it.
+            _ = sqlx::raw_sql(RESTORE).execute(self.connection()).await;
         }
+        gathered.map_err(failure)
     }
 
     async fn rows(&mut self, sql: &str) -> StoreResult<(Vec<MySqlRow>, Vec<Option<Decoder>>)> {
-        let sql = self.with_settings(sql);
-        let rows = sqlx::raw_sql(statement(&sql)).fetch_all(self.connection()).await.map_err(failure)?;
+        let (rows, _) = self.run(sql).await?;
         let decoders =
             rows.iter().take(1).flat_map(Row::columns).map(|column| decoder(column.type_info().name())).collect();
         Ok((rows, decoders))
@@ -141,8 +133,7 @@ fn cell(row: &MySqlRow, at: usize, decoder: Option<Decoder>) -> StoreResult<Valu
 #[async_trait]
 impl Session for MySqlSession {
     async fn execute(&mut self, sql: &str) -> StoreResult<u64> {
-        let sql = self.with_settings(sql);
-        Ok(sqlx::raw_sql(statement(&sql)).execute(self.connection()).await.map_err(failure)?.rows_affected())
+        Ok(self.run(sql).await?.1)
     }
 
     async fn fetch(&mut self, sql: &str) -> StoreResult<Vec<Vec<Value>>> {
@@ -158,10 +149,10 @@ impl Session for MySqlSession {
     }
 
     async fn commit(self: Box<Self>) -> StoreResult<()> {
-        match self.link {
-            Link::Transaction(transaction) => transaction.commit().await.map_err(failure),
+        match *self {
+            Self::Transaction(transaction) => transaction.commit().await.map_err(failure),
             // DDL has committed already.
-            Link::Disposable(_) => Ok(()),
+            Self::Disposable(_) => Ok(()),
         }
     }
 }

@@ -3,8 +3,8 @@ macro_rules! conformance {
         mod $name {
             use crate::support::{Db, Engine};
 
-            retention_core::audit_conformance!($(#[$needs])* Db::new(Engine::$engine).await);
-            retention_core::state_conformance!($(#[$needs])* Db::new(Engine::$engine).await);
+            retention_core::audit_conformance!(Db::new(Engine::$engine).await $(, #[$needs])*);
+            retention_core::state_conformance!(Db::new(Engine::$engine).await $(, #[$needs])*);
         }
     )+};
 }

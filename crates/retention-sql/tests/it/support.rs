@@ -88,9 +88,42 @@ impl Engine {
     }
 }
 
+async fn alone<DB: sqlx::Database>(pool: &sqlx::Pool<DB>) -> sqlx::Pool<DB> {
+    sqlx::pool::PoolOptions::new().max_connections(1).connect_with((*pool.connect_options()).clone()).await.unwrap()
+}
+
+/// Another client's transaction.
+pub(crate) struct Open(Pool);
+
+impl Open {
+    pub(crate) async fn commit(self) {
+        self.0.try_sql("COMMIT").await.unwrap();
+        with_pool!(self.0, pool => pool.close().await);
+    }
+}
+
 impl Pool {
     pub(crate) async fn try_sql(&self, sql: &str) -> sqlx::Result<()> {
         with_pool!(self, pool => sqlx::raw_sql(AssertSqlSafe(sql)).execute(pool).await.map(drop))
+    }
+
+    pub(crate) async fn text(&self, sql: &'static str) -> String {
+        with_pool!(self, pool => sqlx::raw_sql(sql).fetch_one(pool).await.unwrap().get_unchecked(0))
+    }
+
+    pub(crate) async fn of_one_connection(&self) -> Self {
+        match self {
+            Self::Sqlite(pool) => Self::Sqlite(alone(pool).await),
+            Self::Postgres(pool) => Self::Postgres(alone(pool).await),
+            Self::MySql(pool) => Self::MySql(alone(pool).await),
+        }
+    }
+
+    /// Runs `sql` in a transaction that stays open.
+    pub(crate) async fn begin(&self, sql: &str) -> Open {
+        let pool = self.of_one_connection().await;
+        pool.try_sql(&format!("BEGIN; {sql}")).await.unwrap();
+        Open(pool)
     }
 
     pub(crate) fn database(&self) -> Database {
@@ -148,6 +181,17 @@ impl Db {
         with_pool!(&self.pool, pool => sqlx::raw_sql(AssertSqlSafe(sql)).fetch_all(pool).await.unwrap().iter().map(|row| row.get::<i64, _>(0)).collect())
     }
 
+    /// Whether a statement in this database waits for a lock.
+    pub(crate) async fn is_a_statement_waiting(&self) -> bool {
+        let waiting = if self.engine.is_mysql() {
+            "SELECT CONCAT(COUNT(*)) FROM information_schema.PROCESSLIST WHERE DB = DATABASE() AND ID <> CONNECTION_ID()
+         AND (STATE LIKE 'Waiting for table%' OR (INFO LIKE '%FOR UPDATE' AND TIME >= 1))"
+        } else {
+            "SELECT count(*)::text FROM pg_stat_activity WHERE datname = current_database() AND wait_event_type = 'Lock'"
+        };
+        self.pool.text(waiting).await != "0"
+    }
+
     pub(crate) fn sql_store(&self) -> SqlStore {
         SqlStore::new(self.pool.database())
     }
@@ -159,7 +203,9 @@ impl Db {
     /// The store as a new role sees it, after `grants`, in which `{role}` stands for it.
     pub(crate) async fn as_role(&self, grants: &str) -> SqlStore {
         let password = if self.engine.is_mysql() { "IDENTIFIED BY" } else { "PASSWORD" };
-        self.sql(&format!("CREATE USER {{role}} {password} 'secret'; {grants}").replace("{role}", &self.name)).await;
+        // On a second call the role exists.
+        _ = self.pool.try_sql(&format!("CREATE USER {} {password} 'secret'", self.name)).await;
+        self.sql(&grants.replace("{role}", &self.name)).await;
         SqlStore::new(self.engine.connect(Some(&self.name), Some(&self.name)).await.database())
     }
 }
@@ -172,11 +218,7 @@ impl Drop for Db {
             let server = engine.connect(None, None).await;
             let force = if engine.is_mysql() { "" } else { "WITH (FORCE)" };
             // This test's runtime is blocked here, so a transaction that it has not yet rolled back must not be waited for.
-            for sql in [
-                "SET lock_wait_timeout = 1".to_owned(),
-                format!("DROP DATABASE {name} {force}"),
-                format!("DROP USER IF EXISTS {name}"),
-            ] {
+            for sql in [format!("DROP DATABASE {name} {force}"), format!("DROP USER IF EXISTS {name}")] {
                 let sql = if engine.is_mysql() { format!("SET lock_wait_timeout = 1; {sql}") } else { sql };
                 _ = server.try_sql(&sql).await;
             }

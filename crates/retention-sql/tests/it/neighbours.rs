@@ -1,0 +1,106 @@
+//! The engine shares a pool and a database with its host.
+
+use std::sync::Arc;
+
+use retention_core::{
+    RunStatus,
+    ports::{IAuditStorePort, IStatePort},
+    testing::{builder_on, root, start},
+};
+use retention_sql::{SqlState, SqlStore};
+
+use crate::{
+    scenario::{OLD, YOUNG, engine, source, succeeds},
+    support::{Db, Engine},
+};
+
+on!(sqlite, postgres, mysql, mariadb:
+    one_connection_is_enough_for_state_and_store,
+    state_of_a_newer_version_is_refused,
+    tables_are_described_with_their_referrers,
+);
+on!(postgres, mysql, mariadb: no_setting_stays_on_the_hosts_connection, a_batch_does_not_block_inserts, a_lone_server_has_no_lag);
+
+async fn one_connection_is_enough_for_state_and_store(db: Db) {
+    db.log(
+        "log",
+        &(1..=2500)
+            .map(|id| format!("({id}, 'a', {})", if id == 7 { YOUNG } else { OLD }))
+            .collect::<Vec<_>>()
+            .join(", "),
+    )
+    .await;
+    let pool = db.pool.of_one_connection().await;
+    let wiring = builder_on(SqlState::new(pool.database()), Arc::default(), SqlStore::new(pool.database()));
+    assert_eq!(start(wiring.source(source(""))).await.run(&root()).await.unwrap().summary.status, RunStatus::Succeeded);
+    assert_eq!(db.ids("log").await, [7]);
+}
+
+async fn state_of_a_newer_version_is_refused(db: Db) {
+    let state = SqlState::new(db.pool.database());
+    state.create().await.unwrap();
+    db.sql("INSERT INTO retention_migrations VALUES (2)").await;
+    assert!(state.create().await.unwrap_err().message.contains("newer than this program"));
+}
+
+async fn tables_are_described_with_their_referrers(db: Db) {
+    db.log("log", &format!("(1, 'a', {OLD})")).await;
+    db.sql("CREATE TABLE note (id BIGINT PRIMARY KEY, FOREIGN KEY (id) REFERENCES log (id))").await;
+    let tables = db.sql_store().describe().await.unwrap();
+    let names: Vec<_> = tables
+        .iter()
+        .map(|table| (table.schema.as_deref(), &*table.name, table.columns.len(), table.referrers.join(",")))
+        .collect();
+    assert_eq!(names, [(None, "log", 3, "note".to_owned()), (None, "note", 1, String::new())]);
+}
+
+async fn no_setting_stays_on_the_hosts_connection(db: Db) {
+    db.log("log", &format!("(1, 'a', {OLD})")).await;
+    let pool = db.pool.of_one_connection().await;
+    let settings = match db.engine {
+        Engine::Postgres => {
+            "SELECT string_agg(setting, ',' ORDER BY name) || (SELECT count(*) FROM pg_prepared_statements) FROM pg_settings"
+        }
+        Engine::MariaDb => {
+            "SELECT CONCAT_WS(',', @@time_zone, @@tx_isolation, @@lock_wait_timeout, @@innodb_lock_wait_timeout, @@autocommit)"
+        }
+        _ => {
+            "SELECT CONCAT_WS(',', @@time_zone, @@transaction_isolation, @@lock_wait_timeout, @@innodb_lock_wait_timeout, @@autocommit)"
+        }
+    };
+    let before = pool.text(settings).await;
+    assert_eq!(succeeds(&engine(SqlStore::new(pool.database()), &[""]).await).await.summary.deleted, 1);
+    assert_eq!(pool.text(settings).await, before);
+}
+
+/// A writer holds the last row, so the batch waits with its other locks taken.
+async fn a_batch_does_not_block_inserts(db: Db) {
+    db.log("log", &format!("(10, 'a', {OLD}), (20, 'a', {OLD}), (30, 'a', {OLD})")).await;
+    db.sql("CREATE INDEX by_tenant ON log (tenant, at)").await;
+    let (engine, operator) = (engine(db.sql_store(), &[""]).await, root());
+    let writer = db.pool.begin("UPDATE log SET tenant = 'b' WHERE id = 30").await;
+    let insert_between = async {
+        while !db.is_a_statement_waiting().await {
+            tokio::time::sleep(std::time::Duration::from_millis(120)).await;
+        }
+        db.sql(&format!("INSERT INTO log VALUES (5, 'a', {YOUNG}), (15, 'a', {YOUNG}), (25, 'a', {YOUNG})")).await;
+        writer.commit().await;
+    };
+    let summary = tokio::join!(engine.run(&operator), insert_between).0.unwrap().summary;
+    assert_eq!((summary.status, summary.deleted, db.ids("log").await), (RunStatus::Succeeded, 2, vec![5, 15, 25, 30]));
+}
+
+async fn a_lone_server_has_no_lag(db: Db) {
+    assert_eq!(db.sql_store().replica_lag().await, Ok(None));
+    if db.engine.is_mysql() {
+        assert!(
+            db.sql_store()
+                .with_replica(db.pool.database())
+                .replica_lag()
+                .await
+                .unwrap_err()
+                .message
+                .contains("not replicating")
+        );
+    }
+}
