@@ -55,7 +55,7 @@ impl fmt::Display for Actor {
 }
 
 /// The side that a caller acts for.
-#[derive(Clone, Debug, Copy, Eq, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Copy, Eq, PartialEq, PartialOrd, Ord, Serialize, Deserialize)]
 #[cfg_attr(feature = "openapi", derive(utoipa::ToSchema))]
 #[serde(rename_all = "camelCase")]
 pub enum Party {

@@ -4,7 +4,7 @@ use chrono::{DateTime, Utc};
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    Scope, TenantId,
+    Caller, Party, Scope, TenantId,
     ledger::BrokenLedger,
     ports::{ApprovalError, StoreError},
     time::rfc3339,
@@ -107,6 +107,16 @@ impl Error {
 
     pub(crate) fn of(dependency: &'static str) -> impl Fn(StoreError) -> Self {
         move |error| Self::Dependency { dependency, error }
+    }
+
+    /// The rules and the state's keys may name other tenants.
+    pub(crate) fn seen_by(self, caller: &Caller) -> Self {
+        let withheld = "the platform's operators have the details".to_owned();
+        match (self, caller.party) {
+            (Self::RulesDiffer(_), Party::Tenant) => Self::RulesDiffer(vec![withheld]),
+            (Self::StateDamaged(_), Party::Tenant) => Self::StateDamaged(withheld),
+            (error, _) => error,
+        }
     }
 
     /// What the caller can do about it.

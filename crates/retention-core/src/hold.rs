@@ -1,7 +1,7 @@
 use chrono::{DateTime, Utc};
 use serde::{Deserialize, Serialize};
 
-use crate::{Actor, Caller, Party, Scope, TenantId, time::Readings};
+use crate::{Actor, Caller, Party, Scope, TenantId};
 
 /// Who did something, when, and the ledger entry that shows it.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -43,12 +43,6 @@ pub struct Hold {
 }
 
 impl Hold {
-    pub(crate) fn covers(&self, scope: Scope, time: Readings) -> bool {
-        self.from.is_none_or(|from| time.latest >= from)
-            && self.until.is_none_or(|until| time.earliest <= until)
-            && self.scopes.as_ref().is_none_or(|scopes| scopes.contains(&scope))
-    }
-
     pub(crate) fn binds(&self, tenant: &TenantId) -> bool {
         self.tenant.as_ref().is_none_or(|held| held == tenant || held.by_value() == *tenant)
     }

@@ -30,6 +30,7 @@ mod rules;
 mod schedule;
 mod scope;
 pub mod search;
+mod shield;
 pub mod source;
 mod state;
 mod survey;

@@ -9,7 +9,7 @@ use chrono::{DateTime, TimeDelta, Utc};
 
 use crate::{
     Failure, Hold, Party, Periods, PolicyOrigin, RootCrossTenantOperation, Row, Rules, Scope, TenantId, Value,
-    policy::SavedPolicy, source::Table, time::Readings,
+    policy::SavedPolicy, shield::Shield, source::Table, time::Readings,
 };
 
 /// The tenants that a plan covers.
@@ -21,6 +21,10 @@ pub(crate) enum Reach {
 }
 
 impl Reach {
+    pub(crate) fn only(&self) -> Option<&TenantId> {
+        if let Self::Tenant(tenant) = self { Some(tenant) } else { None }
+    }
+
     pub(crate) fn listed(&self) -> Option<&[TenantId]> {
         match self {
             Self::Tenant(tenant) => Some(std::slice::from_ref(tenant)),
@@ -58,7 +62,8 @@ pub(crate) struct Terms {
     pub(crate) unreadable: Option<String>,
     /// By scope. `None` keeps forever.
     cutoffs: [Option<DateTime<Utc>>; 7],
-    holds: Vec<Arc<Hold>>,
+    /// The holds that name the tenant.
+    shield: Shield,
 }
 
 impl Terms {
@@ -77,7 +82,10 @@ pub(crate) struct Plan {
     pub(crate) named: HashMap<TenantId, Terms>,
     /// The terms of every tenant that is not named.
     pub(crate) defaults: Terms,
+    /// The holds on any tenant in reach, oldest first.
     pub(crate) holds: Vec<Arc<Hold>>,
+    /// The holds on all tenants.
+    shield: Shield,
     /// By scope, over all tenants in reach.
     latest: [Option<DateTime<Utc>>; 7],
 }
@@ -101,11 +109,15 @@ impl Plan {
         let protected = || facts.policies.keys().chain(facts.floors.keys()).chain(holds_of.keys().flatten().copied());
         let namesakes = namesakes(rules, protected());
 
-        let terms = |tenant: Option<&TenantId>| {
+        let mut holds: BTreeMap<_, _> =
+            holds_of.get(&None).into_iter().flatten().map(|hold| (hold.placed.entry, hold.clone())).collect();
+        let shield = Shield::new(holds.values());
+
+        let mut terms = |tenant: Option<&TenantId>| {
             let own = tenant.and_then(|tenant| facts.policies.get(tenant)).and_then(|policy| policy.as_ref().ok());
             let mut periods = own.map_or(rules.defaults, |policy| policy.periods);
             let (mut floors, mut unreadable) = (rules.floors, None);
-            let mut holds = holds_of.get(&None).cloned().unwrap_or_default();
+            let mut own_holds = Vec::new();
             for id in tenant.into_iter().chain(tenant.and_then(|tenant| namesakes.get(tenant)).into_iter().flatten()) {
                 match facts.policies.get(id) {
                     Some(Ok(policy)) if own.is_none() => periods = periods.longest(policy.periods),
@@ -113,19 +125,20 @@ impl Plan {
                     _ => {}
                 }
                 floors = floors.raised_by(facts.floors.get(id).copied().unwrap_or(Periods::ZERO));
-                holds.extend(holds_of.get(&Some(id)).into_iter().flatten().cloned());
+                own_holds.extend(holds_of.get(&Some(id)).into_iter().flatten().cloned());
             }
+            let shield = Shield::new(&own_holds);
+            holds.extend(own_holds.into_iter().map(|hold| (hold.placed.entry, hold)));
             let lifted = periods.lifted_to(floors);
             let cutoffs = Scope::ALL.map(|scope| match &ticket {
                 _ if unreadable.is_some() => None,
-                // A floor raised while a prune is running binds it too.
                 Some(ticket) if ticket.scopes.contains(&scope) => {
                     Some(ticket.cutoff.min(days_before(now, floors.floor(scope))))
                 }
                 _ => Some(lifted.days(scope)).filter(|days| *days > 0).map(|days| days_before(now, days)),
             });
             let policy_version = own.map_or(0, |policy| policy.version);
-            Terms { periods: lifted, floors, lifted: lifted != periods, policy_version, unreadable, cutoffs, holds }
+            Terms { periods: lifted, floors, lifted: lifted != periods, policy_version, unreadable, cutoffs, shield }
         };
 
         let entry = |tenant: &TenantId| (tenant.clone(), terms(Some(tenant)));
@@ -136,10 +149,8 @@ impl Plan {
         let defaults = terms(None);
         let in_reach = || named.values().chain(reach.listed().is_none().then_some(&defaults));
         let latest = Scope::ALL.map(|scope| in_reach().filter_map(|terms| terms.cutoff(scope)).max());
-        let holds: BTreeMap<_, _> =
-            in_reach().flat_map(|terms| &terms.holds).map(|hold| (hold.placed.entry, hold.clone())).collect();
         let holds = holds.into_values().collect();
-        Arc::new(Self { now, entry: facts.entry, reach, ticket, named, defaults, holds, latest })
+        Arc::new(Self { now, entry: facts.entry, reach, ticket, named, defaults, holds, shield, latest })
     }
 
     /// A plan under which every row of a tenant is a candidate, whatever its age. It serves counting only.
@@ -147,7 +158,7 @@ impl Plan {
         let cutoff = DateTime::from_timestamp_nanos(i64::MAX);
         let holds_only = Facts { holds: facts.holds.clone(), ..Facts::default() };
         Self::new(
-            rules,
+            &Rules { floors: Periods::ZERO, ..rules.clone() },
             &holds_only,
             cutoff,
             Reach::Tenant(tenant.clone()),
@@ -338,11 +349,11 @@ impl Predicate {
         } else if !scopes.clone().all(has_expired) {
             Standing::RetainedByOtherScope
         } else {
-            let holds = terms.holds.iter().filter(|hold| scopes.clone().any(|scope| hold.covers(scope, time)));
-            holds
-                .map(|hold| hold.party)
-                .max_by_key(|party| *party == Party::Tenant)
-                .map_or(Standing::Expired, Standing::Held)
+            let holds = |party: &Party| {
+                let mut shields = [&terms.shield, &self.plan.shield].into_iter();
+                shields.any(|shield| scopes.clone().any(|scope| shield.covers(scope, *party, time)))
+            };
+            [Party::Tenant, Party::Platform].into_iter().find(holds).map_or(Standing::Expired, Standing::Held)
         };
         Verdict::Known { tenant, scope, time, standing }
     }

@@ -6,7 +6,7 @@ use crate::{
     Periods, Result, Scope, Source, Violation,
     error::refuse_any,
     policy::{Field, MAX_DAYS},
-    source::STATE_TABLES,
+    source::{Filter, STATE_TABLES},
 };
 
 /// Everything in a host's configuration that decides what is lost.
@@ -34,6 +34,9 @@ impl Rules {
         if !(1..=1000).contains(&self.sources.len()) {
             faults.push(Violation::new("sources", "give from 1 to 1,000 sources"));
         }
+        for source in &self.sources {
+            faults.extend(source.filter.fault().map(|fault| Violation::new(&source.table, fault)));
+        }
         for name in self.sources.iter().flat_map(|source| source.children.iter().chain([&source.table])) {
             if STATE_TABLES.iter().any(|own| own.eq_ignore_ascii_case(name.rsplit('.').next().unwrap_or(name))) {
                 faults.push(Violation::new(
@@ -59,20 +62,25 @@ impl Rules {
                 changes.push(format!("{section} {}: {}{was}", field.key(), words(new[field])));
             }
         }
-        // Compared as JSON values, which forget the order in which keys were written.
-        let json = |sources: &[Source]| sources.iter().map(|source| serde_json::json!(source)).collect::<Vec<_>>();
-        let (new, old) = (json(&self.sources), json(active.map_or(&[], |rules| &rules.sources)));
-        changes.extend(
-            old.iter().filter(|source| !new.contains(source)).map(|source| format!("source removed: {source}")),
-        );
-        changes
-            .extend(new.iter().filter(|source| !old.contains(source)).map(|source| format!("source added: {source}")));
+        let new: Vec<_> = self.sources.iter().map(comparable).collect();
+        let old: Vec<_> = active.iter().flat_map(|rules| &rules.sources).map(comparable).collect();
+        for (verb, these, those) in [("removed", &old, &new), ("added", &new, &old)] {
+            let unmatched = these.iter().filter(|(key, _)| those.iter().all(|(other, _)| other != key));
+            changes.extend(unmatched.map(|(_, text)| format!("source {verb}: {text}")));
+        }
         let was_archived = active.map_or(&[][..], |rules| &rules.archived);
         if self.archived != was_archived {
             changes.push(format!("archived scopes: {:?}, was {was_archived:?}", self.archived));
         }
         changes
     }
+}
+
+/// What to compare a source by, and its text. A zone is compared by its name, as JSON has it; a filter is not, since
+/// a JSON value forgets all but the last of two like tests.
+fn comparable(source: &Source) -> ((serde_json::Value, &Filter), String) {
+    let rest = serde_json::json!(Source { filter: Filter::default(), ..source.clone() });
+    ((rest, &source.filter), serde_json::to_string(source).expect("a source has only text keys"))
 }
 
 /// Rules as the ledger holds them.

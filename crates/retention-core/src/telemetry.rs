@@ -33,8 +33,12 @@ pub(crate) fn ended(outcome: &Result<RunReport>) {
 
 pub(crate) fn refused(error: &crate::Error) {
     counter!("retention_failures_total", "cause" => error.code()).increment(1);
-    let state_failed =
-        matches!(error, crate::Error::Dependency { .. } | crate::Error::StateDamaged(_) | crate::Error::StateMissing);
+    let state_failed = matches!(
+        error,
+        crate::Error::Dependency { dependency: crate::state::NAME, .. }
+            | crate::Error::StateDamaged(_)
+            | crate::Error::StateMissing
+    );
     counter!("retention_policy_store_failures_total").increment(state_failed.into());
 }
 

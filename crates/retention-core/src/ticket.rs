@@ -129,16 +129,6 @@ impl Ticket {
     }
 }
 
-impl Verification {
-    pub(crate) fn without_platform_holds(self) -> Self {
-        Self {
-            left_held: self.left_held - self.left_held_by_platform.unwrap_or(0),
-            left_held_by_platform: None,
-            ..self
-        }
-    }
-}
-
 pub(crate) fn check_ticket_id(ticket: &str) -> Result<()> {
     let well_formed = ticket.len() <= 64
         && ticket.starts_with(|c: char| c.is_ascii_alphanumeric())

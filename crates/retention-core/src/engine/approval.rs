@@ -8,7 +8,7 @@ use super::Retention;
 use crate::{
     Caller, Error, Result, RunStatus, RunSummary, Ticket, TicketStatus,
     ledger::Event,
-    policy::longer,
+    policy::is_lengthened,
     ports::{Approval, ApprovalError, ISensitiveOperationApprovalPort, SensitiveOperation, StoreError, StoreResult},
     state::View,
     time::rfc3339,
@@ -50,10 +50,8 @@ impl BuiltIn {
 
     async fn mismatch(&self, view: &View, ticket: &Ticket, operation: &SensitiveOperation) -> Result<Option<String>> {
         let periods = self.0.terms_of(view, &ticket.tenant).await?.periods;
-        let lengthened = ticket
-            .checks
-            .iter()
-            .find(|check| longer(check.retention_days, periods.days(check.scope)) != check.retention_days);
+        let lengthened =
+            ticket.checks.iter().find(|check| is_lengthened(check.retention_days, periods.days(check.scope)));
         Ok(Some(match lengthened {
             Some(check) => format!("the period of {} was lengthened since the request", check.scope),
             None if ticket.scopes != operation.scopes => format!("it is for the scopes {:?}", ticket.scopes),

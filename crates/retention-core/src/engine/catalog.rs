@@ -1,9 +1,6 @@
 //! Opens the tables that a plan applies to, and runs the checks that come before every deletion.
 
-use std::{
-    collections::{BTreeMap, HashMap},
-    sync::Arc,
-};
+use std::{collections::BTreeMap, sync::Arc};
 
 use chrono::{DateTime, Utc};
 
@@ -12,7 +9,7 @@ use crate::{
     Error, Failure, Predicate, Result, Row, Survey, Value,
     plan::{Facts, Override, Plan, Reach},
     ports::{Part, StoreError, StoreResult},
-    source::Table,
+    source::{Period, Table},
     state::View,
 };
 
@@ -28,10 +25,13 @@ pub(crate) enum Purpose {
 /// A table or one date shard, with its partitions: what one cap applies to.
 pub(crate) struct Job {
     pub(crate) table: Arc<Table>,
+    pub(crate) name: String,
     pub(crate) label: Arc<str>,
     pub(crate) parts: Vec<Part>,
     /// The sources whose rows are archived, as in [`Row::matched`].
     pub(crate) archived: u64,
+    /// If not, it was opened only to be compared with the others.
+    due: bool,
 }
 
 #[derive(Default)]
@@ -51,6 +51,10 @@ pub(crate) struct Standpoint {
 pub(crate) type Unreachable = BTreeMap<String, StoreError>;
 
 impl Job {
+    pub(crate) fn failure(&self, cause: impl Into<Failure>) -> Failure {
+        self.table.failure(&self.name, cause)
+    }
+
     /// One survey for each part: of what the plan could delete, or of every row.
     pub(crate) async fn survey(&self, plan: &Arc<Plan>, every_row: bool) -> Result<Vec<Survey>, Failure> {
         let (predicate, mut surveys) = (plan.on(&self.table), Vec::new());
@@ -60,7 +64,7 @@ impl Job {
             } else {
                 query.clone().summarize(predicate.clone()).await
             };
-            surveys.push(survey.map_err(|error| Failure::from(error).on(&self.label))?);
+            surveys.push(survey.map_err(|error| self.failure(error))?);
         }
         Ok(surveys)
     }
@@ -90,7 +94,8 @@ impl Retention {
         purpose: Purpose,
         suppose: impl FnOnce(&mut Facts),
     ) -> Result<Standpoint> {
-        let (facts, (now, unreachable)) = futures::join!(self.facts(view, &reach), self.now());
+        let (facts, (now, unreachable)) =
+            futures::join!(self.facts(view, reach.only().filter(|_| purpose == Purpose::Read)), self.now());
         let mut facts = facts?;
         suppose(&mut facts);
         let mut directory_failure = None;
@@ -124,16 +129,14 @@ impl Retention {
             };
             if let Err(error) = result {
                 opened.jobs.retain(|job| !Arc::ptr_eq(&job.table, table));
-                opened.failures.push(Failure::from(error).on(&table.label(table.name())));
+                opened.failures.push(table.failure(table.name(), error));
             }
             broken.extend((opened.failures.len() > known_failures).then_some(table));
         }
         opened.refuse_overlaps(&broken);
+        opened.jobs.retain(|job| job.due);
+        opened.failures.retain(|failure| failure.tenant.as_ref().is_none_or(|tenant| plan.terms(tenant).is_some()));
         opened.put_parents_first();
-        if purpose != Purpose::Check {
-            let is_due = |job: &Arc<Job>| plan.on(&job.table).latest_cutoff().is_some();
-            opened.jobs.retain(is_due);
-        }
         opened
     }
 
@@ -154,11 +157,10 @@ impl Retention {
                 }
                 opened.notes.push(format!("{}: {message}", table.label(table.name())));
             }
-            let latest = predicate.latest_cutoff();
-            names.retain(|(_, period)| purpose == Purpose::Check || period.map(|period| period.start) <= latest);
         }
 
-        let deletes = purpose == Purpose::Check || (purpose == Purpose::Delete && predicate.latest_cutoff().is_some());
+        let in_reach = table.owner().is_none_or(|tenant| predicate.plan.terms(tenant).is_some());
+        let latest = predicate.latest_cutoff().filter(|_| in_reach);
         let archived = table
             .sources()
             .iter()
@@ -166,6 +168,11 @@ impl Retention {
             .fold(0, |bits, source| bits << 1 | u64::from(self.rules.archived.contains(&source.scope)));
         let mut sample = Sample::default();
         for (name, period) in names {
+            let has_begun = |latest| period.is_none_or(|period: Period| period.start <= latest);
+            let due = purpose == Purpose::Check || latest.is_some_and(has_begun);
+            if !due && period.is_some() && !self.is_named_elsewhere(table, &name) {
+                continue;
+            }
             let parts = async {
                 let mut parts = store.open(table, &name).await?;
                 if let [whole] = &mut parts[..]
@@ -173,88 +180,33 @@ impl Retention {
                 {
                     whole.period = period;
                 }
-                for part in &parts {
-                    if deletes {
+                for part in parts.iter().filter(|_| due) {
+                    if purpose != Purpose::Read {
                         part.delete.check_rights().await?;
                     }
-                    if !sample.is_readable() && (deletes || predicate.latest_cutoff().is_some()) {
+                    if !sample.is_readable() {
                         sample.add(predicate, part.query.sample().await?);
                     }
                 }
                 Ok::<_, StoreError>(parts)
             };
-            let label = table.label(&name);
             match parts.await {
                 Ok(parts) => {
-                    opened.jobs.push(Arc::new(Job { table: table.clone(), label: label.into(), parts, archived }))
+                    let (table, label) = (table.clone(), table.label(&name).into());
+                    opened.jobs.push(Arc::new(Job { table, name, label, parts, archived, due }));
                 }
-                Err(error) => opened.failures.push(Failure::from(error).on(&label)),
+                Err(error) => opened.failures.push(table.failure(&name, error)),
             }
         }
         sample.fault().map_or(Ok(()), |fault| Err(StoreError::misconfigured(fault)))
     }
-}
 
-impl Opened {
-    /// The longest period wins only among the sources of one [`Table`]. Two that reach the same rows would each delete
-    /// what the other keeps, and so would a parent whose child is a source.
-    fn refuse_overlaps(&mut self, broken: &[&Arc<Table>]) {
-        let mut owners: HashMap<&str, Vec<&Arc<Job>>> = HashMap::new();
-        for job in &self.jobs {
-            job.parts.iter().for_each(|part| owners.entry(&part.identity).or_default().push(job));
-        }
-        let fault = |job: &Arc<Job>| {
-            let twin =
-                job.parts.iter().flat_map(|part| &owners[&*part.identity]).find(|other| !Arc::ptr_eq(other, job));
-            let twin = twin.map(|other| &other.table).or(broken
-                .iter()
-                .copied()
-                .find(|table| !Arc::ptr_eq(table, &job.table) && table.resembles(&job.table)));
-            if let Some(twin) = twin {
-                let (name, store) = (twin.label(twin.name()), twin.store());
-                return Some(format!(
-                    "it is also reached as {name} in store {store}; name it one way in all its sources"
-                ));
-            }
-            let source_child = job.parts.iter().flat_map(|part| &part.children).find_map(|child| owners.get(&**child));
-            let listed = |name: &str| {
-                job.table
-                    .sources()
-                    .iter()
-                    .flat_map(|source| &source.children)
-                    .any(|child| child.eq_ignore_ascii_case(name))
-            };
-            let broken_child =
-                || broken.iter().find(|table| table.store() == job.table.store() && listed(table.name()));
-            let child = source_child.map(|jobs| &jobs[0].table).or_else(|| broken_child().copied())?;
-            Some(format!("{} is a source itself, so it cannot be a child; remove it from `children`", child.name()))
-        };
-        let faults: Vec<_> = self.jobs.iter().map(fault).collect();
-        for (job, fault) in std::mem::take(&mut self.jobs).into_iter().zip(faults) {
-            match fault {
-                Some(fault) => self.failures.push(Failure::from(StoreError::misconfigured(fault)).on(&job.label)),
-                None => self.jobs.push(job),
-            }
-        }
-    }
-
-    /// A parent is visited while its referrers are still there, so a run deletes what its preview counted.
-    fn put_parents_first(&mut self) {
-        let mut waiting = std::mem::take(&mut self.jobs);
-        while !waiting.is_empty() {
-            let referrers: Vec<_> = waiting
-                .iter()
-                .flat_map(|job| &job.parts)
-                .flat_map(|part| part.referrers.iter().filter(|id| **id != part.identity))
-                .cloned()
-                .collect();
-            let is_referrer = |job: &Arc<Job>| job.parts.iter().any(|part| referrers.contains(&part.identity));
-            let (later, first): (Vec<_>, Vec<_>) = waiting.into_iter().partition(is_referrer);
-            // In a cycle no table comes first.
-            let (first, later) = if first.is_empty() { (later, first) } else { (first, later) };
-            self.jobs.extend(first);
-            waiting = later;
-        }
+    /// Whether the sources of another table could reach this shard, and delete what its own sources keep.
+    fn is_named_elsewhere(&self, table: &Arc<Table>, shard: &str) -> bool {
+        self.tables.iter().any(|other| {
+            other.listed_children().any(|child| child.eq_ignore_ascii_case(shard))
+                || (!Arc::ptr_eq(other, table) && other.answers_to(shard))
+        })
     }
 }
 

@@ -8,19 +8,18 @@ use super::Retention;
 use crate::{
     Error, Hold, Periods, Result, TenantId,
     error::list,
-    plan::{Facts, Reach},
+    plan::Facts,
     policy::SavedPolicy,
     state::{Key, View},
 };
 
 impl Retention {
-    pub(crate) async fn facts(&self, view: &View, reach: &Reach) -> Result<Facts> {
+    /// With `only`, reads just what binds that tenant. That cannot tell a lost record from one that never was, so nothing
+    /// is deleted on it.
+    pub(crate) async fn facts(&self, view: &View, only: Option<&TenantId>) -> Result<Facts> {
         let mut facts = Facts { entry: view.head().seq, ..Facts::default() };
         // The platform has namesakes under any id.
-        let only = match reach {
-            Reach::Tenant(tenant) if *tenant != TenantId::PLATFORM => Some(tenant),
-            _ => None,
-        };
+        let only = only.filter(|tenant| **tenant != TenantId::PLATFORM);
         let sound = |periods: Periods| match &periods.violations(Periods::ZERO)[..] {
             [] => Ok(periods),
             violations => Err(Error::StateDamaged(list(violations))),

@@ -4,10 +4,10 @@ use serde::{Deserialize, Serialize, de::DeserializeOwned};
 
 use super::Retention;
 use crate::{
-    Caller, Error, Result, RunDetails, RunReport, RunStatus, RunSummary,
+    Caller, Error, Result, RunDetails, RunReport, RunStatus, RunSummary, TenantId,
     ledger::{Citation, Entry, Event},
     rules::ActiveRules,
-    state::{Key, View, lease},
+    state::{Key, Locator, View, lease},
 };
 
 /// How long after its time a run may take before it counts as overdue.
@@ -104,21 +104,21 @@ impl Retention {
         let mut page =
             Page::newest(&view, Key::RUNS, page, |run| is_visible(run, caller), |run| run.id.clone()).await?;
         for run in page.items.iter_mut().filter(|run| caller.tenant.is_some() || run.status == RunStatus::Running) {
-            *run = self.report(caller, run.clone()).await?.0.summary;
+            *run = self.report(&view, caller, run.clone()).await?.summary;
         }
         Ok(page)
     }
 
     /// One run or prune in full.
     pub async fn run_report(&self, caller: &Caller, id: &str) -> Result<RunReport> {
-        let run = self.find_run(&self.journal.view().await?, caller, id).await?;
-        Ok(self.report(caller, run).await?.0)
+        let view = self.journal.view().await?;
+        self.report(&view, caller, self.find_run(&view, caller, id).await?).await
     }
 
     /// Whether a run is overdue.
     pub async fn schedule_status(&self) -> Result<ScheduleStatus> {
         let (view, now) = (self.journal.view().await?, self.journal.clock.now());
-        let last_success = view.get::<RunSummary>(Key::LAST_SUCCESS).await?.map(|run| run.started_at);
+        let last_success = view.get::<RunSummary>(Key::LAST_SUCCESS).await?.map(|run| run.ran_at(now));
         let since = last_success.or(view.get::<ActiveRules>(Key::RULES).await?.map(|active| active.at));
         let overdue = self.enabled
             && since.and_then(|since| self.schedule.next_after(since)).is_some_and(|due| now > due + GRACE);
@@ -135,27 +135,36 @@ impl Retention {
         run.ok_or_else(|| Error::NotFound(format!("run {id:.64}; `retention history` shows the ids")))
     }
 
-    pub(super) async fn report(&self, caller: &Caller, summary: RunSummary) -> Result<(RunReport, Vec<Citation>)> {
-        let (details, citations) = self.details(&summary, caller.tenant.as_ref()).await?;
-        // A run's running total is one tenant's only if the run is.
-        let is_own_total =
-            caller.tenant.is_none() || summary.only_tenants.as_ref().is_some_and(|tenants| tenants.len() == 1);
-        let total = match summary.status {
-            RunStatus::Running => lease::progress(&self.journal, &summary.id).await?.max(details.deleted()),
-            _ => summary.deleted,
+    async fn report(&self, view: &View, caller: &Caller, mut summary: RunSummary) -> Result<RunReport> {
+        let details = match &caller.tenant {
+            Some(tenant) => self.details_concerning(view, &summary, tenant).await?,
+            None => self.details(&summary, None).await?.0,
         };
-        let mut report = RunReport { summary, details, tenants: Vec::new() }.seen_by(caller);
-        if is_own_total {
-            report.summary.deleted = total;
+        if summary.status == RunStatus::Running {
+            summary.deleted = lease::progress(&self.journal, &summary.id).await?.max(details.deleted());
+            summary.exact = false;
         }
-        Ok((report, citations))
+        Ok(RunReport { summary, details, tenants: Vec::new() }.seen_by(caller))
+    }
+
+    async fn details_concerning(&self, view: &View, run: &RunSummary, tenant: &TenantId) -> Result<RunDetails> {
+        let mut all = RunDetails::default();
+        for (_, locator) in view.list::<Locator>(&Key::details_of(&run.id), None, usize::MAX).await? {
+            if let Some(locator) = Some(locator?).filter(|locator| locator.concerns(tenant))
+                && let Event::Details { details, .. } = self.journal.entry(locator.entry).await?.0.event
+            {
+                all.append(details);
+            }
+        }
+        all.consolidate();
+        Ok(all)
     }
 
     /// Gathers a run's details from the ledger, and cites its intent, its outcome and the entries with `tenant`'s results.
     pub(crate) async fn details(
         &self,
         run: &RunSummary,
-        tenant: Option<&crate::TenantId>,
+        tenant: Option<&TenantId>,
     ) -> Result<(RunDetails, Vec<Citation>)> {
         let (mut all, mut citations) = (RunDetails::default(), Vec::new());
         let mut lines = self.journal.lines(run.intent_entry, run.outcome_entry);

@@ -11,6 +11,7 @@ mod facts;
 mod history;
 mod holds;
 mod ledger;
+mod overlaps;
 mod policies;
 mod preview;
 mod prune;
@@ -25,6 +26,7 @@ pub use builder::RetentionBuilder;
 pub(crate) use catalog::{Job, Opened, Purpose, Standpoint};
 pub use history::{Page, PageRequest, ScheduleStatus};
 pub use policies::Imported;
+pub(crate) use prune::Prune;
 
 use crate::{
     Limits, Rules, Schedule,

@@ -8,7 +8,7 @@ use crate::{
     Violation,
     error::refuse_any,
     ledger::{Event, PolicySave},
-    plan::{Facts, Reach},
+    plan::Facts,
     policy::SavedPolicy,
     state::{Key, View, lease},
 };
@@ -75,13 +75,12 @@ impl Retention {
         if !(1..=MOST_IMPORTED).contains(&changes.len()) {
             return Err(Error::invalid("import", "must hold from one to a million policies"));
         }
-        let everyone = &Reach::Across(root.clone(), None);
-        let saves = &self.validate_import(&self.facts(&self.journal.view().await?, everyone).await?, changes)?;
+        let saves = &self.validate_import(&self.facts(&self.journal.view().await?, None).await?, changes)?;
         let entries =
             saves.chunks(POLICIES_PER_ENTRY).map(|policies| Event::PoliciesStaged { policies: policies.to_vec() });
         let staged = &self.journal.record(&root.actor, entries.collect()).await?;
         let imported = self.journal.commit(&root.actor, |view| async move {
-            self.validate_import(&self.facts(&view, everyone).await?, changes)?;
+            self.validate_import(&self.facts(&view, None).await?, changes)?;
             Ok((Event::PoliciesImported { staged: staged.clone() }, Imported { imported: saves.len() }))
         });
         self.confirmed(imported.await?).await

@@ -4,8 +4,8 @@ use futures::TryStreamExt;
 
 use super::{Purpose, Retention, Standpoint};
 use crate::{
-    Caller, CommunicationPeriods, DayCount, Error, Failure, Party, PolicyChange, Preview, Result,
-    RootCrossTenantOperation, Scope, ScopePreview, Survey, TenantId, TenantPreview, Verdict,
+    Caller, CommunicationPeriods, DayCount, Error, Party, PolicyChange, Preview, Result, RootCrossTenantOperation,
+    Scope, ScopePreview, Survey, TenantId, TenantPreview, Verdict,
     plan::{Facts, Plan, Reach, Terms},
     policy::{Field, SavedPolicy},
     ports::StoreError,
@@ -47,7 +47,7 @@ impl Retention {
     /// All of a tenant's rows by scope and day, oldest first.
     pub async fn ages(&self, caller: &Caller, tenant: &TenantId) -> Result<Vec<DayCount>> {
         caller.must_reach(tenant)?;
-        let mut facts = self.facts(&self.journal.view().await?, &Reach::Tenant(tenant.clone())).await?;
+        let mut facts = self.facts(&self.journal.view().await?, Some(tenant)).await?;
         facts.holds.retain(|hold| caller.party == Party::Platform || hold.party == Party::Tenant);
         let census = Plan::census(&self.rules, &facts, tenant);
         let opened = self.open(&census, Purpose::Read, &self.now().await.1).await;
@@ -82,7 +82,7 @@ impl Standpoint {
         let Self { plan, opened } = self;
         let (mut failures, mut notes) =
             ([plan.failures(), opened.failures].concat(), [plan.notes(), opened.notes].concat());
-        let tenant = if let Reach::Tenant(tenant) = &plan.reach { Some(tenant.clone()) } else { None };
+        let tenant = plan.reach.only().cloned();
         let terms = tenant.as_ref().and_then(|tenant| plan.terms(tenant)).unwrap_or(&plan.defaults);
         let mut scopes = Scope::ALL.map(|scope| ScopePreview::empty(scope, terms, &plan));
         let mut everything = Survey::default();
@@ -94,8 +94,7 @@ impl Standpoint {
             let mut whole = Survey::default();
             for (part, survey) in job.parts.iter().zip(surveys) {
                 let row_bytes = if survey.total().expired == 0 { Ok(0) } else { part.query.row_bytes().await };
-                let row_bytes =
-                    row_bytes.map_err(|error| failures.push(Failure::from(error).on(&job.label))).unwrap_or(0);
+                let row_bytes = row_bytes.map_err(|error| failures.push(job.failure(error))).unwrap_or(0);
                 let label = job.table.label(&part.name);
                 survey
                     .tallies

@@ -1,14 +1,57 @@
 use std::sync::Arc;
 
+use chrono::{DateTime, Utc};
+
 use super::{Purpose, Retention};
 use crate::{
-    Caller, Error, Failure, PruneRequest, Result, RunControl, RunReport, Scope, Survey, Verification,
+    Caller, Error, Failure, Periods, PruneRequest, Result, RunControl, RunReport, Scope, Survey, Verification,
     executor::{Order, execute},
     plan::{Facts, Override, Plan, Reach, Terms, days_before},
+    policy::is_lengthened,
+    ports::ApprovalError,
     scope::chosen,
     state::View,
     ticket::check_ticket_id,
 };
+
+/// A prune that has passed the checks on its request.
+pub(crate) struct Prune {
+    pub(crate) ticket: String,
+    pub(crate) covers: Override,
+    /// The tenant's periods at that time.
+    periods: Periods,
+}
+
+impl Prune {
+    /// Refuses a plan under which the tenant has gained protection since the request was checked.
+    pub(crate) fn must_stand_under(&self, plan: &Plan) -> Result<()> {
+        let terms = readable_terms(plan)?;
+        respect_floors(&self.covers, terms.floors, plan.now)?;
+        let lengthened = |scope: &&Scope| is_lengthened(self.periods.days(**scope), terms.periods.days(**scope));
+        match self.covers.scopes.iter().find(lengthened) {
+            Some(scope) => {
+                Err(ApprovalError::Mismatch(format!("the period of {scope} was lengthened meanwhile")).into())
+            }
+            None => Ok(()),
+        }
+    }
+}
+
+fn readable_terms(plan: &Plan) -> Result<&Terms> {
+    let tenant = plan.reach.only().expect("a prune has one tenant");
+    let terms = plan.terms(tenant).filter(|terms| terms.unreadable.is_none());
+    terms.ok_or_else(|| Error::StateDamaged(format!("the policy of tenant {tenant} cannot be read")))
+}
+
+fn respect_floors(covers: &Override, floors: Periods, now: DateTime<Utc>) -> Result<()> {
+    let highest = covers.scopes.iter().rev().map(|scope| (*scope, floors.floor(*scope))).max_by_key(|(_, days)| *days);
+    match highest.map(|(scope, days)| (scope, days, days_before(now, days))) {
+        Some((scope, days, latest)) if covers.cutoff > latest => {
+            Err(Error::InsideFloor { scope, days, latest: chrono::SubsecRound::trunc_subsecs(latest, 0) })
+        }
+        _ => Ok(()),
+    }
+}
 
 impl Retention {
     /// Deletes one tenant's rows before a date, on a ticket that the approval port confirms.
@@ -26,11 +69,13 @@ impl Retention {
         control: &RunControl,
     ) -> Result<RunReport> {
         check_ticket_id(ticket)?;
-        let (covers, _) = self.resolve_prune(&self.journal.view().await?, caller, request).await?;
-        let (actor, reach) = (caller.actor.clone(), Reach::Tenant(request.tenant.clone()));
-        let report =
-            execute(self, Order { actor, reach, prune: Some((ticket.to_owned(), covers)), due: None }, control).await?;
-        Ok(report.seen_by(caller))
+        let pruned = async {
+            let (covers, terms) = self.resolve_prune(&self.journal.view().await?, caller, request).await?;
+            let prune = Some(Prune { ticket: ticket.to_owned(), covers, periods: terms.periods });
+            let (actor, reach) = (caller.actor.clone(), Reach::Tenant(request.tenant.clone()));
+            execute(self, Order { actor, reach, prune, due: None }, control).await
+        };
+        pruned.await.map(|report| report.seen_by(caller)).map_err(|error| error.seen_by(caller))
     }
 
     /// Checks a prune against the calendar and the floors, and settles its scopes.
@@ -51,31 +96,21 @@ impl Retention {
         }
         let terms = self.terms_of(view, &tenant).await?;
         let finite = || Scope::ALL.into_iter().filter(|scope| terms.periods.days(*scope) > 0).collect();
-        let scopes = chosen(scopes)?.unwrap_or_else(finite);
-        let highest =
-            scopes.iter().rev().map(|scope| (*scope, terms.floors.floor(*scope))).max_by_key(|(_, days)| *days);
-        let (scope, days) = highest
-            .ok_or_else(|| Error::invalid("scopes", "this tenant keeps every scope forever; name those to prune"))?;
-        let latest = days_before(now, days);
-        if cutoff > latest {
-            return Err(Error::InsideFloor { scope, days, latest: chrono::SubsecRound::trunc_subsecs(latest, 0) });
+        let covers = Override { scopes: chosen(scopes)?.unwrap_or_else(finite), cutoff };
+        if covers.scopes.is_empty() {
+            return Err(Error::invalid("scopes", "this tenant keeps every scope forever; name those to prune"));
         }
-        Ok((Override { scopes, cutoff }, terms))
+        respect_floors(&covers, terms.floors, now).map(|()| (covers, terms))
     }
 
     pub(super) async fn terms_of(&self, view: &View, tenant: &crate::TenantId) -> Result<Terms> {
-        let reach = Reach::Tenant(tenant.clone());
-        let plan = Plan::new(&self.rules, &self.facts(view, &reach).await?, self.journal.clock.now(), reach, None);
-        let terms = plan.named[tenant].clone();
-        match terms.unreadable {
-            Some(_) => Err(Error::StateDamaged(format!("the policy of tenant {tenant} cannot be read"))),
-            None => Ok(terms),
-        }
+        let (facts, reach) = (self.facts(view, Some(tenant)).await?, Reach::Tenant(tenant.clone()));
+        readable_terms(&Plan::new(&self.rules, &facts, self.journal.clock.now(), reach, None)).cloned()
     }
 
     /// Counts what a prune left, over all the tenant's rows, since the oldest remaining one may be of any age.
     pub(crate) async fn verify_prune(&self, plan: &Arc<Plan>, failed_batches: u64) -> Result<Verification, Failure> {
-        let Reach::Tenant(tenant) = &plan.reach else { unreachable!("a prune has one tenant") };
+        let tenant = plan.reach.only().expect("a prune has one tenant");
         let census = Plan::census(&self.rules, &Facts::default(), tenant);
         let opened = self.open(&census, Purpose::Read, &Default::default()).await;
         let (mut left, mut lags) = (Survey::default(), Vec::new());
@@ -83,9 +118,7 @@ impl Retention {
             for part in &job.parts {
                 let rows = part.query.clone().find(census.on(&job.table));
                 left.merge(
-                    &Survey::of(rows, &plan.on(&job.table), &*part.query)
-                        .await
-                        .map_err(|error| Failure::from(error).on(&job.label))?,
+                    &Survey::of(rows, &plan.on(&job.table), &*part.query).await.map_err(|error| job.failure(error))?,
                 );
             }
         }

@@ -1,3 +1,5 @@
+use std::collections::BTreeSet;
+
 use chrono::{DateTime, Utc};
 
 use super::Retention;
@@ -28,6 +30,7 @@ impl Retention {
         if tenants.as_ref().is_some_and(|tenants| !(1..=1000).contains(&tenants.len())) {
             return Err(Error::invalid("tenants", "name from 1 to 1,000 tenants, or leave the list out"));
         }
+        let tenants = tenants.map(|tenants| BTreeSet::from_iter(tenants).into_iter().collect());
         self.run_if_due(root, tenants, None, control).await
     }
 

@@ -4,7 +4,9 @@ use chrono::{DateTime, TimeDelta, Utc};
 use futures::future::{Either, select};
 
 use super::Retention;
-use crate::{Result, RootCrossTenantOperation, RunControl, RunStatus, RunSummary, state::Key, telemetry};
+use crate::{
+    Result, RootCrossTenantOperation, RunControl, RunStatus, RunSummary, rules::ActiveRules, state::Key, telemetry,
+};
 
 /// The wall clock is read again this often, so that a suspended machine or a corrected clock is noticed.
 const LONGEST_SLEEP: Duration = Duration::from_secs(30);
@@ -12,14 +14,10 @@ const LONGEST_SLEEP: Duration = Duration::from_secs(30);
 const AFTER_REFUSAL: TimeDelta = TimeDelta::minutes(5);
 
 impl RunSummary {
-    pub(crate) fn is_from_the_future(&self, now: DateTime<Utc>) -> bool {
-        self.started_at > now + TimeDelta::hours(1)
-    }
-
-    /// Whether this run stands for the one scheduled at `due`. One that crashed or was stopped by a shutdown does not.
-    pub(crate) fn serves(&self, due: DateTime<Utc>) -> bool {
-        self.started_at >= due
-            && !matches!(self.status, RunStatus::Running | RunStatus::Interrupted | RunStatus::Cancelled)
+    /// When it started. Its `now` is never ahead of the stores' clocks, so that stands in for a start far in the future,
+    /// and one run under a wrong host clock does not stall the schedule.
+    pub(super) fn ran_at(&self, now: DateTime<Utc>) -> DateTime<Utc> {
+        if self.started_at > now + TimeDelta::hours(1) { self.now } else { self.started_at }
     }
 }
 
@@ -38,8 +36,10 @@ impl Retention {
             tracing::error!(%error, "scheduled runs will be refused");
             telemetry::refused(&error);
         }
-        let (started, mut not_before) = (clock.now(), clock.now());
+        let (mut started, mut not_before) = (clock.now(), clock.now());
         loop {
+            // A clock that is set back must not leave either in the far future.
+            (started, not_before) = (started.min(clock.now()), not_before.min(clock.now() + AFTER_REFUSAL));
             let due = self
                 .next_due(started)
                 .await
@@ -79,17 +79,24 @@ impl Retention {
         }
     }
 
-    /// Counting from the last run, and not from the last time missed, makes any downtime one catch-up.
+    /// Counting from the last run that ran to its end makes any downtime one catch-up. It also resumes a scheduled run
+    /// that crashed or met a shutdown, and leaves alone one that an operator started and cancelled.
     async fn next_due(&self, started: DateTime<Utc>) -> Result<Option<DateTime<Utc>>> {
         let status = self.schedule_status().await?;
         telemetry::overdue(status.overdue);
         status.last_success.into_iter().for_each(telemetry::last_success);
-        Ok(match self.journal.view().await?.get::<RunSummary>(Key::LAST_RUN).await? {
-            Some(unfinished) if !unfinished.serves(unfinished.started_at) => Some(unfinished.started_at),
-            // `now` is never ahead of the stores' clocks, so one run under a wrong host clock does not stall the schedule.
-            Some(last) if last.is_from_the_future(self.journal.clock.now()) => self.schedule.next_after(last.now),
-            Some(last) => self.schedule.next_after(last.started_at),
-            None => self.schedule.next_after(started),
-        })
+        let view = self.journal.view().await?;
+        let since = match view.get::<RunSummary>(Key::LAST_ENDED).await? {
+            Some(last) => last.ran_at(self.journal.clock.now()),
+            None if view.get::<RunSummary>(Key::LAST_RUN).await?.is_none() => started,
+            None => view.get::<ActiveRules>(Key::RULES).await?.map_or(started, |active| active.at.min(started)),
+        };
+        Ok(self.schedule.next_after(since))
+    }
+
+    /// Whether some replica has done the run scheduled at `due`; `None` if that cannot be read.
+    pub(crate) async fn has_run_since(&self, due: DateTime<Utc>) -> Option<bool> {
+        let last = self.journal.view().await.ok()?.get::<RunSummary>(Key::LAST_ENDED).await.ok()?;
+        Some(last.is_some_and(|last| last.ran_at(self.journal.clock.now()) >= due))
     }
 }

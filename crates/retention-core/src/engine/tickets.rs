@@ -30,7 +30,7 @@ impl Retention {
             backup: optional("backup", backup)?,
         };
         let view = self.journal.view().await?;
-        self.active_rules(&view).await?;
+        self.active_rules(&view).await.map_err(|error| error.seen_by(caller))?;
         let (covers, terms) = self.resolve_prune(&view, caller, request).await?;
         let standpoint = self
             .stand(&view, Reach::Tenant(request.tenant.clone()), Some(covers.clone()), Purpose::Read, |_| ())

@@ -5,19 +5,23 @@ use std::{
     sync::Arc,
 };
 
-use crate::{Failure, RunDetails, RunReport, RunResult, RunSummary, Scope, TenantId, TenantOutcome, plan::Plan};
+use crate::{
+    Failure, RunDetails, RunReport, RunResult, RunStatus, RunSummary, Scope, TenantId, TenantOutcome, plan::Plan,
+};
 
 type Counts = HashMap<(TenantId, Scope), u64>;
 
 pub(super) struct Books {
     /// Rows removed under the current plan and not yet written as results, by store and table.
     counts: HashMap<(String, Arc<str>), Counts>,
+    /// How many counts that is.
+    counted: usize,
     recorded: RunDetails,
     pub(super) pending: RunDetails,
     pub(super) tenants_seen: HashSet<TenantId>,
     pub(super) deleted: u64,
-    /// `deleted` without children.
-    pub(super) source_rows: u64,
+    /// The rows, without children, that were or may have been removed: what a prune's allowance has paid for.
+    pub(super) spent: u64,
     pub(super) failed_batches: u64,
     pub(super) exact: bool,
 }
@@ -33,11 +37,12 @@ impl Books {
         };
         Self {
             counts: HashMap::new(),
+            counted: 0,
             recorded: RunDetails::default(),
             pending,
             tenants_seen: HashSet::new(),
             deleted: 0,
-            source_rows: 0,
+            spent: 0,
             failed_batches: 0,
             exact: true,
         }
@@ -45,6 +50,15 @@ impl Books {
 
     pub(super) fn fail(&mut self, failure: Failure) {
         self.pending.failures.push(failure);
+    }
+
+    pub(super) fn has_failed(&self) -> bool {
+        [&self.recorded, &self.pending].iter().any(|details| details.status() == RunStatus::Failed)
+    }
+
+    /// Roughly the ledger entries that the unrecorded counts would fill, and at least one.
+    pub(super) fn entries_owed(&self) -> usize {
+        1 + (self.pending.results.len() + self.counted) / RunDetails::PIECE
     }
 
     pub(super) fn credit(
@@ -55,7 +69,9 @@ impl Books {
     ) -> u64 {
         let (counts, mut total) = (self.counts.entry((store.to_owned(), table.clone())).or_default(), 0);
         for (whose, rows) in rows.filter(|(_, rows)| *rows > 0) {
-            *counts.entry(whose).or_default() += rows;
+            let count = counts.entry(whose).or_default();
+            self.counted += usize::from(*count == 0);
+            *count += rows;
             total += rows;
         }
         self.deleted += total;
@@ -64,6 +80,7 @@ impl Books {
 
     /// Counts are stamped with the cutoff and policy version that they were deleted under.
     fn stamp(&mut self, plan: &Plan) {
+        self.counted = 0;
         for ((store, table), counts) in self.counts.drain() {
             self.pending.results.extend(counts.into_iter().map(|((tenant, scope), deleted)| {
                 let terms = plan.terms(&tenant).unwrap_or(&plan.defaults);
@@ -83,8 +100,8 @@ impl Books {
 
     pub(super) fn replan(&mut self, old: &Plan, new: &Plan) {
         self.stamp(old);
-        let known = old.failures();
-        self.pending.failures.extend(new.failures().into_iter().filter(|failure| !known.contains(failure)));
+        let known: HashSet<_> = old.failures().into_iter().map(|failure| failure.tenant).collect();
+        self.pending.failures.extend(new.failures().into_iter().filter(|failure| !known.contains(&failure.tenant)));
         self.pending
             .holds
             .extend(new.holds.iter().filter(|hold| hold.placed.entry > old.entry).map(|hold| hold.id.clone()));

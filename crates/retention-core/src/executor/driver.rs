@@ -15,14 +15,13 @@ use tracing::Instrument;
 
 use super::{Action, Agenda, Done, Event, Renewal, RunControl, Work, archive::archive, machine::Machine};
 use crate::{
-    Actor, Error, PruneAuthority, Result, Retention, RunReport, RunStatus, RunSummary, Survey,
-    engine::{Opened, Purpose, Standpoint},
+    Actor, PruneAuthority, Result, Retention, RunReport, RunStatus, RunSummary, Survey,
+    engine::{Opened, Prune, Purpose, Standpoint},
     plan::{Override, Plan, Reach},
-    policy::longer,
-    ports::{ApprovalError, SensitiveOperation},
+    ports::{SensitiveOperation, StoreError},
     state::{
-        Key,
-        lease::{Lease, Notice, TICK},
+        lease::{Lease, Notice, TICK, TRUSTED_FOR},
+        unavailable,
     },
     telemetry,
 };
@@ -31,8 +30,7 @@ use crate::{
 pub(crate) struct Order {
     pub(crate) actor: Actor,
     pub(crate) reach: Reach,
-    /// For a prune, the ticket and what it covers.
-    pub(crate) prune: Option<(String, Override)>,
+    pub(crate) prune: Option<Prune>,
     /// For a scheduled run, its time. If a replica has run since, there is nothing to do.
     pub(crate) due: Option<DateTime<Utc>>,
 }
@@ -57,12 +55,14 @@ pub(crate) async fn execute(engine: &Retention, order: Order, control: &RunContr
     let busy = RunSummary::unstarted(RunStatus::Busy, order.actor.clone(), clock.now());
     let Some((lease, last_holder)) = Lease::take(journal).await? else { return Ok(busy.into()) };
     let driver = Driver { engine, order, control, lease, last_holder, operation: OnceLock::new() };
-    if driver.has_run_since_due().await {
+    if let Some(due) = driver.order.due
+        && engine.has_run_since(due).await != Some(false)
+    {
         driver.lease.release(driver.last_holder).await;
         return Ok(busy.into());
     }
 
-    let mut machine = Machine::new(engine.limits, clock.now());
+    let mut machine = Machine::new(engine.limits, driver.lease.asked_at);
     driver
         .drive(&mut machine)
         .instrument(tracing::info_span!("retention.run", prune = driver.order.prune.is_some()))
@@ -132,12 +132,6 @@ impl Driver<'_> {
         }
     }
 
-    async fn has_run_since_due(&self) -> bool {
-        let Some(due) = self.order.due else { return false };
-        let Ok(view) = self.engine.journal.view().await else { return false };
-        matches!(view.get::<RunSummary>(Key::LAST_RUN).await, Ok(Some(last)) if last.serves(due) && !last.is_from_the_future(self.engine.journal.clock.now()))
-    }
-
     async fn prepare(&self) -> Result<Agenda> {
         let Self { engine, order, .. } = self;
         let started_at = engine.journal.clock.now();
@@ -145,7 +139,7 @@ impl Driver<'_> {
         self.close_orphans().await?;
         let view = engine.journal.view().await?;
         let rules_version = engine.active_rules(&view).await?.version;
-        let ticket = order.prune.as_ref().map(|(_, ticket)| ticket.clone());
+        let ticket = order.prune.as_ref().map(|prune| prune.covers.clone());
         let Standpoint { plan, opened } =
             engine.stand(&view, order.reach.clone(), ticket, Purpose::Delete, |_| ()).await?;
 
@@ -153,9 +147,10 @@ impl Driver<'_> {
         let unstarted = RunSummary::unstarted(RunStatus::Running, order.actor.clone(), started_at);
         let summary = RunSummary { now: plan.now, rules_version, only_tenants, ..unstarted };
         let mut agenda = Agenda { summary, plan, opened, allowance: None };
-        if let (Some((ticket, covers)), Reach::Tenant(tenant)) = (&order.prune, &order.reach) {
+        if let (Some(prune), Some(tenant)) = (&order.prune, order.reach.only()) {
+            prune.must_stand_under(&agenda.plan)?;
             let (rows, children) = count(&agenda.plan, &mut agenda.opened).await;
-            let (ticket, Override { scopes, cutoff }) = (ticket.clone(), covers.clone());
+            let (ticket, Override { scopes, cutoff }) = (prune.ticket.clone(), prune.covers.clone());
             let operation = SensitiveOperation {
                 ticket,
                 tenant: tenant.clone(),
@@ -188,26 +183,23 @@ impl Driver<'_> {
         if !self.lease.renew(notice).await? {
             return Ok(None);
         }
-        Ok(Some(Renewal { asked_at, last_change: self.engine.journal.view().await?.cursor.last_change }))
+        let view = self.engine.journal.view().await?;
+        // After a rotation this process could no longer record what it deletes.
+        view.signing_key()?;
+        // Renewals that always come too late to be trusted would keep the run waiting for ever.
+        if self.engine.journal.clock.now() >= asked_at + TRUSTED_FOR {
+            return Err(unavailable(StoreError::unavailable(format!("renewing the lease took over {TRUSTED_FOR:?}"))));
+        }
+        Ok(Some(Renewal { asked_at, last_change: view.cursor.last_change }))
     }
 
     async fn replan(&self, old: &Plan) -> Result<std::sync::Arc<Plan>> {
         let view = self.engine.journal.view().await?;
         self.engine.active_rules(&view).await?;
-        let mut facts = self.engine.facts(&view, &old.reach).await?;
+        let mut facts = self.engine.facts(&view, None).await?;
         facts.directory = old.named.keys().cloned().collect();
         let new = Plan::new(&self.engine.rules, &facts, old.now, old.reach.clone(), old.ticket.clone());
-        if let (Some(ticket), Reach::Tenant(tenant)) = (&old.ticket, &old.reach) {
-            let days = |plan: &Plan, scope| plan.named[tenant].periods.days(scope);
-            if let Some(scope) =
-                ticket.scopes.iter().find(|scope| longer(days(old, **scope), days(&new, **scope)) != days(old, **scope))
-            {
-                return Err(Error::Approval(ApprovalError::Mismatch(format!(
-                    "the period of {scope} was lengthened meanwhile"
-                ))));
-            }
-        }
-        Ok(new)
+        self.order.prune.iter().try_for_each(|prune| prune.must_stand_under(&new)).map(|()| new)
     }
 
     async fn work(&self, work: Work) -> Done {

@@ -11,14 +11,15 @@ use crate::{
     state::lease::{Notice, TRUSTED_FOR},
 };
 
-/// How often the ledger learns the counts so far, which is all that it keeps of a run that crashes.
-const TICKS_BETWEEN_RECORDS: u32 = 50;
+/// How often the ledger learns the counts so far, which is all that it keeps of a run that crashes. Counts that
+/// fill several entries wait as many times as long, or a long run over many tenants would flood the ledger.
+const TICKS_PER_ENTRY: usize = 50;
 const MAX_FAILED_RENEWALS: u32 = 10;
 
 pub(super) struct Machine {
     limits: Limits,
     stage: Stage,
-    lease: Hold,
+    lease: Tenure,
     stop: Option<Stop>,
 }
 
@@ -37,8 +38,8 @@ enum Stop {
     Failed(Failure),
 }
 
-/// The machine's hold on the lease.
-struct Hold {
+/// How the lease stands.
+struct Tenure {
     renewed_at: Option<DateTime<Utc>>,
     due: bool,
     renewing: bool,
@@ -61,14 +62,14 @@ struct Working {
     pace: Pace,
     replanning: bool,
     recording: bool,
-    ticks_since_record: u32,
+    ticks_since_record: usize,
 }
 
 impl Machine {
     /// The lease was taken at `now`.
     pub(super) fn new(limits: Limits, now: DateTime<Utc>) -> Self {
         let notice = Notice::default();
-        let lease = Hold {
+        let lease = Tenure {
             renewed_at: Some(now),
             due: false,
             renewing: false,
@@ -137,7 +138,7 @@ impl Machine {
             working.replanning = true;
             return Some(Action::Replan(working.plan.clone()));
         }
-        if working.ticks_since_record >= TICKS_BETWEEN_RECORDS && !working.recording {
+        if working.ticks_since_record >= TICKS_PER_ENTRY * working.books.entries_owed() && !working.recording {
             (working.ticks_since_record, working.recording) = (0, true);
             return Some(Action::RecordDetails(working.summary.id.clone(), working.books.unrecorded(&working.plan)));
         }
@@ -147,8 +148,7 @@ impl Machine {
             let pass = match &mut working.pass {
                 Some(pass) => pass,
                 None => {
-                    let allowed =
-                        working.allowance.map_or(u64::MAX, |rows| rows.saturating_sub(working.books.source_rows));
+                    let allowed = working.allowance.map_or(u64::MAX, |rows| rows.saturating_sub(working.books.spent));
                     let job = working.jobs.pop_front()?;
                     working.pace.turn_to(job.table.store());
                     working.pass.insert(Pass::new(job, &self.limits, allowed, &working.plan))
@@ -176,8 +176,13 @@ impl Machine {
             pass.close(&mut working.books);
         }
         let cancelled = matches!(self.stop, Some(Stop::Cancelled)) && unfinished;
-        if let Some(Stop::Failed(failure)) = self.stop.take() {
-            working.books.fail(failure);
+        match self.stop.take() {
+            Some(Stop::Failed(failure)) => working.books.fail(failure),
+            // A tenant that sees none of the failures must not take the run for a success.
+            _ if cancelled && working.books.has_failed() => {
+                working.books.fail(Failure::new("cancelled", "the run was cancelled with work left"));
+            }
+            _ => {}
         }
         let Working { summary, plan, mut books, .. } = working;
         let unrecorded = books.unrecorded(&plan);

@@ -7,6 +7,8 @@ use chrono::{DateTime, TimeDelta, Utc};
 use crate::{Failure, Limits, ports::StoreResult, state::lease::TICK};
 
 const TICKS_BETWEEN_PROBES: u32 = 5;
+/// A probe that has hung this long no longer stands on the answer before it.
+const TICKS_A_PROBE_MAY_TAKE: u32 = 25;
 const MAX_FAILED_PROBES: u32 = 5;
 /// A probe a second makes this ten minutes.
 const MAX_LAGGING_PROBES: u32 = 600;
@@ -27,6 +29,7 @@ struct Lag {
     /// A probe of the previous store is in flight, and says nothing of this one.
     outdated: bool,
     ticks_until_probe: u32,
+    ticks_probing: u32,
     lagging: u32,
     failed: u32,
     last_error: String,
@@ -45,7 +48,10 @@ impl Pace {
     }
 
     pub(super) fn tick(&mut self) {
-        self.lag.ticks_until_probe = self.lag.ticks_until_probe.saturating_sub(1);
+        let lag = &mut self.lag;
+        lag.ticks_until_probe = lag.ticks_until_probe.saturating_sub(1);
+        lag.ticks_probing = if lag.probing { lag.ticks_probing + 1 } else { 0 };
+        lag.within_limit &= lag.ticks_probing < TICKS_A_PROBE_MAY_TAKE;
     }
 
     pub(super) fn is_probing(&self) -> bool {
@@ -72,14 +78,16 @@ impl Pace {
     }
 
     pub(super) fn allows(&self, now: DateTime<Utc>) -> bool {
+        // No batch is worth more than a second, so a longer wait means that the clock was set back.
+        let rested = now >= self.next_batch_at || self.next_batch_at - now > TimeDelta::seconds(1);
         (self.limits.max_replica_lag.is_none() || self.lag.within_limit)
-            && (self.limits.rows_per_second.is_none() || now >= self.next_batch_at)
+            && (self.limits.rows_per_second.is_none() || rested)
     }
 
     pub(super) fn spend(&mut self, rows: usize, now: DateTime<Utc>) {
-        if let Some(rate) = self.limits.rows_per_second {
+        if let Some(rate) = self.limits.rows_per_second.filter(|_| rows > 0) {
             // The machine may wake a tick late, and that must not lower the rate.
-            let from = self.next_batch_at.max(now - TICK);
+            let from = self.next_batch_at.clamp(now - TICK, now);
             self.next_batch_at = from + TimeDelta::microseconds((rows as u64 * 1_000_000 / rate) as i64);
         }
     }

@@ -42,8 +42,13 @@ impl Driver<'_> {
         {
             let last_notice = if self.last_holder.run == orphan.id { self.last_holder.deleted } else { 0 };
             let deleted = self.engine.details(&orphan, None).await?.0.deleted().max(last_notice);
-            let closed = RunSummary { status: RunStatus::Interrupted, deleted, exact: false, ..orphan };
-            self.record_outcome(closed).await?;
+            match self
+                .record_outcome(&RunSummary { status: RunStatus::Interrupted, deleted, exact: false, ..orphan })
+                .await
+            {
+                Ok(_) | Err(Error::WrongState(_)) => {}
+                Err(error) => return Err(error),
+            }
         }
         Ok(())
     }
@@ -70,15 +75,18 @@ impl Driver<'_> {
         self.engine.journal.record(&self.order.actor, entries.collect()).await.map(drop)
     }
 
-    async fn record_outcome(&self, summary: RunSummary) -> Result<RunSummary> {
+    /// A process that only stalled knows better than whoever took it for dead, so its own outcome is the one that stands.
+    async fn record_outcome(&self, summary: &RunSummary) -> Result<RunSummary> {
         let journal = &self.engine.journal;
-        let committed = journal.commit(&self.order.actor, |view| {
-            let run = RunSummary {
-                outcome_entry: Some(view.next_number()),
-                finished_at: Some(journal.clock.now()),
-                ..summary.clone()
-            };
-            async { Ok((outcome(run.clone()), run)) }
+        let committed = journal.commit(&self.order.actor, |view| async move {
+            if summary.status == RunStatus::Interrupted
+                && view.find::<RunSummary>(Key::RUNS, &summary.id).await?.is_some_and(|run| run.outcome_entry.is_some())
+            {
+                return Err(Error::WrongState(format!("{} has ended by itself", summary.id)));
+            }
+            let (outcome_entry, finished_at) = (Some(view.next_number()), Some(journal.clock.now()));
+            let run = RunSummary { outcome_entry, finished_at, ..summary.clone() };
+            Ok((outcome(run.clone()), run))
         });
         Ok(committed.await?.0)
     }
@@ -124,7 +132,7 @@ impl Driver<'_> {
 
     async fn record_end(&self, report: &mut RunReport, unrecorded: &mut RunDetails) -> bool {
         let recorded = match self.record_details(&report.summary.id, &std::mem::take(unrecorded)).await {
-            Ok(()) => self.record_outcome(report.summary.clone()).await,
+            Ok(()) => self.record_outcome(&report.summary).await,
             Err(error) => Err(error),
         };
         recorded

@@ -164,8 +164,12 @@ fn violation(field: Field, days: u32, floor: u32) -> Option<Violation> {
 }
 
 /// Forever, written 0, is the longest period.
-pub(crate) fn longer(a: u32, b: u32) -> u32 {
+fn longer(a: u32, b: u32) -> u32 {
     if a == 0 || b == 0 { 0 } else { a.max(b) }
+}
+
+pub(crate) fn is_lengthened(was: u32, is: u32) -> bool {
+    longer(was, is) != was
 }
 
 macro_rules! field {

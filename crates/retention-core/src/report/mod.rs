@@ -2,6 +2,7 @@
 
 mod check;
 mod preview;
+mod redaction;
 mod run;
 
 pub use check::*;

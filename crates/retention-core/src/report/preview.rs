@@ -1,7 +1,7 @@
 use chrono::{DateTime, NaiveDate, Utc};
 use serde::{Deserialize, Serialize};
 
-use crate::{Caller, Failure, Party, Scope, TenantId};
+use crate::{Failure, Scope, TenantId};
 
 /// What a run would delete, as of one instant.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -112,17 +112,4 @@ pub struct DayCount {
     pub rows: u64,
     /// Those under a legal hold.
     pub held: u64,
-}
-
-impl Preview {
-    pub(crate) fn seen_by(mut self, caller: &Caller) -> Self {
-        if caller.party == Party::Tenant {
-            for scope in &mut self.scopes {
-                scope.held -= scope.held_by_platform.take().unwrap_or(0);
-            }
-            self.notes.clear();
-        }
-        self.failures = Failure::seen_by(self.failures, caller);
-        self
-    }
 }

@@ -3,7 +3,7 @@ use std::fmt;
 use chrono::{DateTime, Utc};
 use serde::{Deserialize, Serialize};
 
-use crate::{Actor, Caller, Error, PolicyOrigin, Scope, TenantId, ports::StoreError, ports::StoreErrorKind};
+use crate::{Actor, Error, PolicyOrigin, Scope, TenantId, ports::StoreError, ports::StoreErrorKind};
 
 /// How a run or prune stands.
 #[derive(Clone, Debug, Copy, Eq, PartialEq, Serialize, Deserialize)]
@@ -223,20 +223,6 @@ impl Failure {
     pub(crate) fn of(self, tenant: &TenantId) -> Self {
         Self { tenant: Some(tenant.clone()), ..self }
     }
-
-    /// A caller confined to one tenant learns the cause of its own failures, and no driver's text.
-    pub(crate) fn seen_by(failures: Vec<Self>, caller: &Caller) -> Vec<Self> {
-        if caller.tenant.is_none() {
-            return failures;
-        }
-        let own =
-            failures.into_iter().filter(|failure| failure.tenant.as_ref().is_none_or(|tenant| caller.reaches(tenant)));
-        own.map(|failure| {
-            let message = format!("{}; the platform's operators have the details", failure.code.replace('_', " "));
-            Self { message, ..failure }
-        })
-        .collect()
-    }
 }
 
 impl From<StoreError> for Failure {
@@ -267,7 +253,7 @@ impl fmt::Display for Failure {
 }
 
 impl RunDetails {
-    const PIECE: usize = 1000;
+    pub(crate) const PIECE: usize = 1000;
 
     pub(crate) fn is_empty(&self) -> bool {
         *self == Self::default()
@@ -354,34 +340,5 @@ impl RunSummary {
 impl From<RunSummary> for RunReport {
     fn from(summary: RunSummary) -> Self {
         Self { summary, details: RunDetails::default(), tenants: Vec::new() }
-    }
-}
-
-impl RunReport {
-    /// The run as it went for the caller's tenant alone: another tenant's failure or backlog does not show.
-    pub(crate) fn seen_by(self, caller: &Caller) -> Self {
-        let Some(tenant) = &caller.tenant else { return self };
-        let Self { mut summary, mut details, .. } = self;
-        let explained = !details.failures.is_empty();
-        let others_capped =
-            !details.backlog.is_empty() && details.backlog.iter().all(|backlog| backlog.tenant != *tenant);
-        details.results.retain(|result| result.tenant == *tenant);
-        details.backlog.retain(|backlog| backlog.tenant == *tenant);
-        details.failures = Failure::seen_by(details.failures, caller);
-        (details.holds, details.notes) = (Vec::new(), Vec::new());
-        // The cap is reported for a table, and is no failure of a tenant with no backlog.
-        if others_capped {
-            details.failures.retain(|failure| failure.code != Failure::LIMIT_REACHED || failure.table.is_none());
-        }
-        if matches!(summary.status, RunStatus::Failed | RunStatus::Incomplete) && explained {
-            summary.status = details.status();
-        }
-        summary.deleted = details.deleted();
-        summary.error = details.failures.first().cloned();
-        summary.only_tenants = Some(vec![tenant.clone()]);
-        if caller.party == crate::Party::Tenant {
-            summary.verification = summary.verification.map(Verification::without_platform_holds);
-        }
-        Self { summary, details, tenants: Vec::new() }
     }
 }

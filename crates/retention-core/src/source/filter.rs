@@ -11,8 +11,15 @@ use crate::Value;
 pub struct Filter(pub(super) BTreeMap<String, Condition>);
 
 /// The tests on one column.
-#[derive(Clone, Debug, Default, PartialEq)]
+#[derive(Clone, Debug, Default)]
 pub struct Condition(pub(super) Vec<Test>);
+
+/// The order of the tests does not count.
+impl PartialEq for Condition {
+    fn eq(&self, other: &Self) -> bool {
+        self.0.iter().all(|test| other.0.contains(test)) && other.0.iter().all(|test| self.0.contains(test))
+    }
+}
 
 /// One test of a value. Text compares byte for byte and numbers by value; only `NotIn` and `Null(true)` pass NULL.
 #[derive(Clone, Debug, PartialEq)]
@@ -56,6 +63,10 @@ impl Filter {
         self.0.iter().flat_map(|(column, condition)| condition.0.iter().map(move |test| (column.as_str(), test)))
     }
 
+    pub(crate) fn fault(&self) -> Option<String> {
+        self.tests().find_map(|(column, test)| Some(format!("where {column}: {}", test.fault()?)))
+    }
+
     /// Whether a row passes. This defines what an adapter's translation must do.
     pub fn passes(&self, value_of: impl Fn(&str) -> Value) -> bool {
         self.tests().all(|(column, test)| test.passes(&value_of(column)))
@@ -74,7 +85,7 @@ impl Test {
         }
     }
 
-    pub(super) fn fault(&self) -> Option<&'static str> {
+    fn fault(&self) -> Option<&'static str> {
         let unusable = |operand: &Operand| match operand {
             Operand::Float(number) => !number.is_finite(),
             Operand::Text(text) => text.contains('\0'),

@@ -1,6 +1,7 @@
 use std::sync::Arc;
 
 use super::{Shard, Source, TenantMapping, TimeMapping};
+use crate::{Failure, TenantId};
 
 /// The engine's own tables and collections, which no source may name.
 pub const STATE_TABLES: [&str; 3] = ["retention_ledger", "retention_state", "retention_migrations"];
@@ -86,10 +87,33 @@ impl Table {
         self.schema().map_or_else(|| name.to_owned(), |schema| format!("{schema}.{name}"))
     }
 
-    /// Whether the two could be one table under different spellings.
-    pub(crate) fn resembles(&self, other: &Self) -> bool {
+    /// Whether `name` could be this table or one of its shards, in any letter case.
+    pub(crate) fn answers_to(&self, name: &str) -> bool {
+        let fits = |shard: Shard| shard.period(&self.name().to_lowercase(), &name.to_lowercase(), None).is_some();
+        self.name().eq_ignore_ascii_case(name) || self.shard().is_some_and(fits)
+    }
+
+    /// Whether the two could be in one schema.
+    pub(crate) fn is_near(&self, other: &Self) -> bool {
         let same_schema = self.schema().zip(other.schema()).is_none_or(|(a, b)| a.eq_ignore_ascii_case(b));
-        self.store() == other.store() && same_schema && self.name().eq_ignore_ascii_case(other.name())
+        self.store() == other.store() && same_schema
+    }
+
+    /// The names, without their schemas, that any source lists under `children`.
+    pub(crate) fn listed_children(&self) -> impl Iterator<Item = &str> {
+        let listed = self.sources.iter().flat_map(|source| &source.children);
+        listed.flat_map(|child| [child, child.rsplit('.').next().unwrap_or(child)])
+    }
+
+    /// The one tenant that all its rows belong to.
+    pub(crate) fn owner(&self) -> Option<&TenantId> {
+        let shared = self.sources.iter().all(|source| source.tenant == *self.tenant());
+        if let (TenantMapping::Fixed(tenant), true) = (self.tenant(), shared) { Some(tenant) } else { None }
+    }
+
+    /// A failure on one of its physical tables. That of one tenant's table is no business of another, even by name.
+    pub(crate) fn failure(&self, name: &str, cause: impl Into<Failure>) -> Failure {
+        Failure { tenant: self.owner().cloned(), ..cause.into().on(&self.label(name)) }
     }
 
     /// Why nothing may be deleted here, as far as the sources alone show.
@@ -105,9 +129,6 @@ impl Table {
         {
             return Some("its sources differ in `tenant`, `time` or `shard`; give them all the same".to_owned());
         }
-        let mut tests = self.sources.iter().flat_map(|source| source.filter.tests());
-        tests
-            .find_map(|(column, test)| Some(format!("where {column}: {}", test.fault()?)))
-            .or_else(|| first.shard?.template_fault(&first.table))
+        first.shard?.template_fault(&first.table)
     }
 }

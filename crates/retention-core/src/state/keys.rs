@@ -7,8 +7,9 @@ impl Key {
     pub(crate) const CURSOR: &str = "cursor";
     pub(crate) const LEASE: &str = "lease";
     pub(crate) const RULES: &str = "rules";
-    /// The newest run over all tenants, and the newest that succeeded.
+    /// Of the runs over all tenants: the newest, the newest that ran to its end, and the newest that succeeded.
     pub(crate) const LAST_RUN: &str = "last-run";
+    pub(crate) const LAST_ENDED: &str = "last-ended";
     pub(crate) const LAST_SUCCESS: &str = "last-success";
     pub(crate) const POLICIES: &str = "policy/";
     pub(crate) const FLOORS: &str = "floors/";
@@ -34,6 +35,11 @@ impl Key {
     /// Holds, tickets and runs are numbered by their first ledger entry, and sort newest first.
     pub(crate) fn numbered(kind: &str, number: u64) -> String {
         format!("{kind}{:020}", u64::MAX - number)
+    }
+
+    /// Under this, one [`Locator`](super::Locator) for each ledger entry with details of the run.
+    pub(crate) fn details_of(run: &str) -> String {
+        format!("details/{run}/")
     }
 
     /// The id that users see, such as `hold-12`.

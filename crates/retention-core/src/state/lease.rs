@@ -5,6 +5,7 @@
 
 use std::time::Duration;
 
+use chrono::{DateTime, Utc};
 use serde::{Deserialize, Serialize};
 
 use super::{Journal, Key, unavailable, view::json};
@@ -40,6 +41,8 @@ struct Stored {
 pub(crate) struct Lease {
     journal: Journal,
     holder: u64,
+    /// From before it was taken, so that a stall just after that is not mistaken for a fresh lease.
+    pub(crate) asked_at: DateTime<Utc>,
 }
 
 async fn read(journal: &Journal) -> Result<(u64, Stored)> {
@@ -70,9 +73,9 @@ impl Lease {
                 }
             }
         }
-        let holder = version + 1;
+        let (holder, asked_at) = (version + 1, journal.clock.now());
         let taken = write(journal, holder, &Stored { holder: Some(holder), notice: Notice::default() }).await?;
-        Ok(taken.then(|| (Self { journal: journal.clone(), holder }, last.notice)))
+        Ok(taken.then(|| (Self { journal: journal.clone(), holder, asked_at }, last.notice)))
     }
 
     /// Returns whether it is still ours.

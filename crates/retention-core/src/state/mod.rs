@@ -10,9 +10,9 @@ mod view;
 use std::sync::Arc;
 
 use async_stream::try_stream;
-use futures::{TryStreamExt, stream::BoxStream};
+use futures::{StreamExt, TryStreamExt, stream::BoxStream};
 pub(crate) use keys::Key;
-pub(crate) use view::View;
+pub(crate) use view::{Locator, View};
 
 use crate::{
     Actor, Error, Result,
@@ -22,9 +22,14 @@ use crate::{
 
 /// Entries can be a few hundred kilobytes each.
 const ENTRIES_PER_READ: usize = 64;
+/// Until the index is saved, every reader verifies the entries after it again.
+const ENTRIES_PER_SAVE: usize = 8;
+
+/// How errors name it.
+pub(crate) const NAME: &str = "the state store";
 
 pub(crate) fn unavailable(error: StoreError) -> Error {
-    Error::of("the state store")(error)
+    Error::of(NAME)(error)
 }
 
 #[derive(Clone)]
@@ -50,7 +55,8 @@ impl Journal {
 
     /// Shows that entries `first` to `last` are unchanged, by following the chain until the present key has signed it.
     pub(crate) async fn verify_span(&self, first: u64, last: u64, key: PublicKey) -> Result<()> {
-        let (mut lines, mut previous) = (self.lines(first, None), None);
+        let after = self.lines(last.saturating_add(1), None);
+        let (mut lines, mut previous) = (self.lines(first, Some(last)).chain(after), None);
         while let Some(line) = lines.try_next().await? {
             let seq = previous.as_ref().map_or(first, |previous: &Checkpoint| previous.seq + 1);
             let link = Link::read(&line, seq, previous.as_ref())?;
@@ -91,6 +97,9 @@ impl Journal {
                     None => view = self.view().await?,
                 }
             });
+            if numbers.len() % ENTRIES_PER_SAVE == 0 {
+                view.save().await;
+            }
         }
         view.save().await;
         Ok(numbers)
@@ -102,11 +111,11 @@ impl Journal {
         Box::pin(try_stream! {
             let mut next = first;
             loop {
-                let wanted = last.map_or(u64::MAX, |last| (last + 1).saturating_sub(next)).min(ENTRIES_PER_READ as u64) as usize;
+                let wanted = last.map_or(u64::MAX, |last| last.saturating_add(1).saturating_sub(next)).min(ENTRIES_PER_READ as u64) as usize;
                 let lines = port.entries(next, wanted.max(1)).await.map_err(unavailable)?;
                 let (read, Some(tail)) = (lines.len(), lines.last()) else { return };
                 // A gap must not make the next read repeat entries.
-                next = tail.parse::<Checkpoint>().map_or(0, |tail| tail.seq + 1).max(next + read as u64);
+                next = tail.parse::<Checkpoint>().map_or(0, |tail| tail.seq.min(i64::MAX as u64 - 1) + 1).max(next.saturating_add(read as u64));
                 for line in lines.into_iter().take(wanted) {
                     yield line;
                 }

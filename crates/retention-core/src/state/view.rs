@@ -5,9 +5,9 @@ use serde::{Deserialize, Serialize, de::DeserializeOwned};
 
 use super::{Journal, Key, unavailable};
 use crate::{
-    Actor, Error, Result, RunStatus,
+    Actor, Error, Result, RunDetails, RunStatus, RunSummary, TenantId,
     ledger::{Appended, BrokenLedger, Checkpoint, Entry, Event, FORMAT, PolicySave, PublicKey, SigningKey, Verifier},
-    ports::Record,
+    ports::{Record, StoreError},
 };
 
 const RECORDS_PER_CALL: usize = 5_000;
@@ -25,6 +25,30 @@ pub(crate) struct Cursor {
     pub(crate) policies: usize,
     pub(crate) floors: usize,
     pub(crate) holds: usize,
+    /// The intent of the run under [`Key::LAST_ENDED`]. A run that stalled may record its outcome after a later one.
+    #[serde(default)]
+    last_ended: u64,
+}
+
+/// Whom an entry of details may concern, so that one tenant's history does not read every tenant's results.
+#[derive(Serialize, Deserialize)]
+pub(crate) struct Locator {
+    pub(crate) entry: u64,
+    /// The lowest and highest tenant with a result.
+    results: Option<(TenantId, TenantId)>,
+    has_trouble: bool,
+}
+
+impl Locator {
+    fn new(entry: u64, details: &RunDetails) -> Self {
+        let tenants = || details.results.iter().map(|result| &result.tenant);
+        let results = tenants().min().cloned().zip(tenants().max().cloned());
+        Self { entry, results, has_trouble: !details.failures.is_empty() || !details.backlog.is_empty() }
+    }
+
+    pub(crate) fn concerns(&self, tenant: &TenantId) -> bool {
+        self.has_trouble || self.results.as_ref().is_some_and(|(lowest, highest)| (lowest..=highest).contains(&tenant))
+    }
 }
 
 /// The state as of one ledger entry.
@@ -58,8 +82,16 @@ impl View {
     /// The state from the ledger alone.
     pub(crate) async fn replay(journal: &Journal) -> Result<Self> {
         let head = Checkpoint::origin();
-        let cursor =
-            Cursor { format: FORMAT, head, public_key: None, last_change: 0, policies: 0, floors: 0, holds: 0 };
+        let cursor = Cursor {
+            format: FORMAT,
+            head,
+            public_key: None,
+            last_change: 0,
+            policies: 0,
+            floors: 0,
+            holds: 0,
+            last_ended: 0,
+        };
         Self { journal: journal.clone(), cursor, unsaved: BTreeMap::new() }.catch_up().await
     }
 
@@ -117,8 +149,17 @@ impl View {
         let (seq, prev) = (self.next_number(), self.head().hash.clone());
         let (line, head) =
             Entry { format: FORMAT, seq, prev, at: self.journal.clock.now(), actor: actor.clone(), event }.seal(key);
+        // An entry that cannot be read back would close the ledger for good.
+        Entry::<Event>::parse(&line)
+            .map_err(|error| Error::invalid("entry", format!("cannot be recorded ({error})")))?;
         match self.journal.port.append(seq, &line).await {
             Ok(true) => {}
+            // Callers try again at once, which would never end on a store that reads from a replica.
+            Ok(false) if self.journal.line(seq).await?.is_none() => {
+                return Err(unavailable(StoreError::misconfigured(format!(
+                    "it has entry {seq} and does not return it"
+                ))));
+            }
             Ok(false) => return Ok(None),
             // Only the reply may have been lost.
             Err(_) if self.journal.line(seq).await.ok().flatten() == Some(line) => {}
@@ -163,35 +204,48 @@ impl View {
                 }
             }
             Event::FloorsSet { tenant, old, new } => {
-                self.cursor.floors += usize::from(old.is_none());
-                self.change(Key::of_tenant(Key::FLOORS, tenant), new);
+                let key = Key::of_tenant(Key::FLOORS, tenant);
+                self.cursor.floors += usize::from(old.is_none() && !self.unsaved.contains_key(&key));
+                self.change(key, new);
             }
             Event::HoldPlaced(hold) | Event::HoldReleased(hold) => {
                 self.cursor.holds += usize::from(hold.released.is_none());
                 self.change(Key::numbered(Key::HOLDS, hold.placed.entry), hold);
             }
             Event::TicketChanged(ticket) => self.set(Key::numbered(Key::TICKETS, ticket.requested.entry), ticket),
-            Event::Intent { run, .. } | Event::Outcome { run, .. } => {
-                self.set(Key::numbered(Key::RUNS, run.intent_entry), run);
-                if run.only_tenants.is_none() {
-                    self.set(Key::LAST_RUN.to_owned(), run);
-                    if run.status == RunStatus::Succeeded {
-                        self.set(Key::LAST_SUCCESS.to_owned(), run);
-                    }
-                }
+            Event::Intent { run, .. } | Event::Outcome { run, .. } => self.save_run(run),
+            Event::Details { run, details } => {
+                let entry = self.head().seq;
+                self.set(format!("{}{entry:020}", Key::details_of(run)), &Locator::new(entry, details));
             }
             Event::StateRepaired
             | Event::LossAcknowledged { .. }
             | Event::PoliciesStaged { .. }
-            | Event::Details { .. }
             | Event::Archived { .. } => {}
         }
         Ok(())
     }
 
+    fn save_run(&mut self, run: &RunSummary) {
+        self.set(Key::numbered(Key::RUNS, run.intent_entry), run);
+        if run.only_tenants.is_some() || run.intent_entry < self.cursor.last_ended {
+            return;
+        }
+        self.set(Key::LAST_RUN.to_owned(), run);
+        if matches!(run.status, RunStatus::Succeeded | RunStatus::Incomplete | RunStatus::Failed) {
+            self.cursor.last_ended = run.intent_entry;
+            self.set(Key::LAST_ENDED.to_owned(), run);
+        }
+        if run.status == RunStatus::Succeeded {
+            self.set(Key::LAST_SUCCESS.to_owned(), run);
+        }
+    }
+
+    /// A policy that was saved anew after its record was lost has two first saves, and a replay must count it once.
     fn save_policy(&mut self, save: &PolicySave) {
-        self.cursor.policies += usize::from(save.old.is_none());
-        self.change(Key::of_tenant(Key::POLICIES, &save.tenant), &save.new);
+        let key = Key::of_tenant(Key::POLICIES, &save.tenant);
+        self.cursor.policies += usize::from(save.old.is_none() && !self.unsaved.contains_key(&key));
+        self.change(key, &save.new);
     }
 
     fn change(&mut self, key: String, value: &impl Serialize) {

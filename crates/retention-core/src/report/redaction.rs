@@ -1,0 +1,74 @@
+//! What a caller confined to one tenant may see of a report.
+
+use crate::{Caller, Failure, Party, Preview, RunReport, RunStatus, Verification};
+
+impl RunReport {
+    /// The run as it went for the caller's tenant alone: another tenant's failure or backlog does not show.
+    pub(crate) fn seen_by(self, caller: &Caller) -> Self {
+        let Some(tenant) = &caller.tenant else { return self };
+        let Self { mut summary, mut details, .. } = self;
+        let explained = !details.failures.is_empty();
+        let others_capped =
+            !details.backlog.is_empty() && details.backlog.iter().all(|backlog| backlog.tenant != *tenant);
+        details.results.retain(|result| result.tenant == *tenant);
+        details.backlog.retain(|backlog| backlog.tenant == *tenant);
+        details.failures = Failure::seen_by(details.failures, caller);
+        (details.holds, details.notes) = (Vec::new(), Vec::new());
+        // The cap is reported for a table, and is no failure of a tenant with no backlog.
+        if others_capped {
+            details.failures.retain(|failure| failure.code != Failure::LIMIT_REACHED || failure.table.is_none());
+        }
+        if matches!(summary.status, RunStatus::Failed | RunStatus::Incomplete) && explained {
+            summary.status = details.status();
+        }
+        // A total can be ahead of the details, as after a crash, and is one tenant's only if the run is.
+        if summary.only_tenants.as_ref().is_none_or(|tenants| tenants.len() > 1) {
+            summary.deleted = details.deleted();
+        }
+        summary.error = details.failures.first().cloned();
+        summary.only_tenants = Some(vec![tenant.clone()]);
+        if caller.party == Party::Tenant {
+            summary.verification = summary.verification.map(Verification::without_platform_holds);
+        }
+        Self { summary, details, tenants: Vec::new() }
+    }
+}
+
+impl Preview {
+    pub(crate) fn seen_by(mut self, caller: &Caller) -> Self {
+        if caller.party == Party::Tenant {
+            for scope in &mut self.scopes {
+                scope.held -= scope.held_by_platform.take().unwrap_or(0);
+            }
+            self.notes.clear();
+        }
+        self.failures = Failure::seen_by(self.failures, caller);
+        self
+    }
+}
+
+impl Verification {
+    pub(crate) fn without_platform_holds(self) -> Self {
+        Self {
+            left_held: self.left_held - self.left_held_by_platform.unwrap_or(0),
+            left_held_by_platform: None,
+            ..self
+        }
+    }
+}
+
+impl Failure {
+    /// A caller confined to one tenant learns the cause of its own failures, and no driver's text.
+    pub(crate) fn seen_by(failures: Vec<Self>, caller: &Caller) -> Vec<Self> {
+        if caller.tenant.is_none() {
+            return failures;
+        }
+        let own =
+            failures.into_iter().filter(|failure| failure.tenant.as_ref().is_none_or(|tenant| caller.reaches(tenant)));
+        own.map(|failure| {
+            let message = format!("{}; the platform's operators have the details", failure.code.replace('_', " "));
+            Self { message, ..failure }
+        })
+        .collect()
+    }
+}
