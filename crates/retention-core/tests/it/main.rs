@@ -1,4 +1,25 @@
-//! The engine on its in-memory adapters.
+//! The engine on its in-memory adapters, and on virtual time.
+
+mod activation;
+mod approval;
+mod boundaries;
+mod certificates;
+mod executor;
+mod golden;
+mod holds;
+mod injection;
+mod lease;
+mod ledger;
+mod metrics;
+mod model;
+mod pace;
+mod policies;
+mod privacy;
+mod prune;
+mod scale;
+mod scheduler;
+mod shards;
+mod site;
 
 mod conformance {
     use retention_core::testing::{MemoryState, MemoryStore};

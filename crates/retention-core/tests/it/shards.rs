@@ -1,0 +1,144 @@
+use retention_core::source::Shard;
+
+use crate::site::*;
+
+const TEMPLATE: &str = "log_{year}{month}{day}";
+
+fn monthly(scope: Scope) -> Source {
+    Source { shard: Some(Shard::Month), ..TestRow::source(scope, TEMPLATE) }
+}
+
+fn dropping(shards: &[(&str, Vec<TestRow>)]) -> Site {
+    let site = Site::of(MemoryStore::default(), [Source { drop_shards: true, ..monthly(Scope::Security) }]);
+    shards.iter().for_each(|(name, rows)| site.store.insert(name, rows));
+    site
+}
+
+fn contents(site: &Site) -> Vec<String> {
+    site.store.tables().iter().map(|(name, rows)| format!("{name} {:?}", rows.keys())).collect()
+}
+
+#[test]
+fn periods_follow_month_and_year_edges_weeks_across_new_year_leap_days_and_zones() {
+    for (shard, template, name, zone, start, end) in [
+        (Shard::Month, TEMPLATE, "log_20231201", "UTC", "2023-12-01", "2024-01-01"),
+        (Shard::Month, "{month}_{year}", "02_2024", "UTC", "2024-02-01", "2024-03-01"),
+        (Shard::Day, TEMPLATE, "log_20240228", "UTC", "2024-02-28", "2024-02-29"),
+        (Shard::Day, TEMPLATE, "log_20240229", "UTC", "2024-02-29", "2024-03-01"),
+        (Shard::Week, TEMPLATE, "log_20241230", "UTC", "2024-12-30", "2025-01-06"),
+        (Shard::Quarter, TEMPLATE, "log_20241001", "UTC", "2024-10-01", "2025-01-01"),
+        (Shard::HalfYear, TEMPLATE, "log_20240701", "UTC", "2024-07-01", "2025-01-01"),
+        (Shard::Year, "日志{year}", "日志2024", "Asia/Shanghai", "2023-12-31T16:00", "2024-12-31T16:00"),
+        (Shard::Day, TEMPLATE, "log_20240331", "Europe/Helsinki", "2024-03-30T22:00", "2024-03-31T21:00"),
+    ] {
+        let period = shard.period(template, name, Some(&zone.parse().unwrap())).unwrap();
+        assert_eq!((period.start, period.end), (instant(start), instant(end)), "{name}");
+    }
+}
+
+#[test]
+fn loose_shard_names_do_not_match() {
+    let loose = ["log_20250101_bak", "old_log_20250101", "logX20250101", "log_20251340", "log_2025011", "LOG_20250101"];
+    for name in loose.into_iter().chain(["log_20230229", "log_+0250101", "log_2025０101"]) {
+        assert_eq!(Shard::Day.period(TEMPLATE, name, None), None, "{name}");
+    }
+    assert_eq!(Shard::Month.period(TEMPLATE, "log_20250102", None), None);
+    assert_eq!(Shard::Quarter.period(TEMPLATE, "log_20250201", None), None);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_shard_is_dropped_only_if_it_has_ended_and_every_row_in_it_may_go() {
+    let site = dropping(&[
+        ("log_20230101", old("a", [1, 2, 3])),
+        ("log_20230201", [old("a", [1]), old("forever", [2])].concat()),
+        ("log_20230301", [old("a", [1]), old("held", [2])].concat()),
+        ("log_20230401", vec![TestRow::new(1, "a", 300), TestRow::new(2, "a", 3)]),
+        ("log_20230501", vec![TestRow::new(1, "a", 300), TestRow { at: None, ..TestRow::new(2, "a", 300) }]),
+        ("log_20240201", vec![TestRow::new(1, "a", 40)]),
+    ]);
+    let engine = site.start().await;
+    save(&engine, "forever", every(0)).await;
+    assert!(hold(&engine, "held").await.confirmed);
+    assert_eq!(outcome(&run(&engine).await), (RunStatus::Succeeded, 8));
+    let left = ["log_20230201 [2]", "log_20230301 [2]", "log_20230401 [2]", "log_20230501 [2]", "log_20240201 []"];
+    assert_eq!(contents(&site), left);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_row_inserted_just_before_the_drop_keeps_its_shard() {
+    let site = dropping(&[("log_20230101", old("a", [1]))]);
+    let store = site.store.clone();
+    site.store.hook.set(move |call| {
+        if call == "drop_whole" {
+            store.insert("log_20230101", &[TestRow::new(2, "b", 0)]);
+        }
+        async { Ok(()) }
+    });
+    run(&site.start().await).await;
+    assert_eq!(contents(&site), ["log_20230101 [2]"]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn rows_go_in_batches_if_dropping_is_not_allowed_times_out_or_would_pass_the_cap() {
+    for (allowed, times_out, max_batches, left) in
+        [(false, false, 9, "[]"), (true, true, 9, "[]"), (true, false, 1, "[3]")]
+    {
+        let mut site = dropping(&[("log_20230101", old("a", [1, 2, 3]))]);
+        site.sources[0].drop_shards = allowed;
+        site.store.hook.set(move |call| async move {
+            if times_out && call == "drop_whole" {
+                Err(StoreError::new(StoreErrorKind::Timeout, "lock"))
+            } else {
+                Ok(())
+            }
+        });
+        run(&site.start_with(|builder| builder.limits(Limits { max_batches, ..limits() })).await).await;
+        assert_eq!(contents(&site), [format!("log_20230101 {left}")]);
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_hold_placed_mid_run_stops_further_drops() {
+    let site = dropping(&["log_20230101", "log_20230201", "log_20230301"].map(|name| (name, old("a", [1]))));
+    site.delay("drop_whole", SECOND);
+    let running = spawn_run(&site.start().await);
+    sleep(SECOND / 2).await;
+    assert!(hold(&site.replica(), "a").await.confirmed);
+    let when_confirmed = contents(&site);
+    assert_eq!(outcome(&running.await.unwrap()), (RunStatus::Succeeded, 1));
+    assert_eq!(contents(&site), when_confirmed);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_later_shard_is_never_opened_and_check_reports_its_stray_old_row() {
+    let site = dropping(&[("log_20240301", old("a", [1]))]);
+    let engine = site.start().await;
+    let check = engine.check(&root()).await.unwrap();
+    assert!(check.findings[0].message.starts_with("1 expired rows are in this shard for later dates"));
+    fail(&site.store.hook, "open");
+    assert_eq!(outcome(&run(&engine).await), (RunStatus::Succeeded, 0));
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_template_that_fits_no_table_fails_check_and_is_named_by_the_run() {
+    let engine = dropping(&[("logs_20230101", old("a", [1]))]).start().await;
+    assert!(!engine.check(&root()).await.unwrap().ok);
+    assert!(run(&engine).await.details.notes[0].starts_with(TEMPLATE));
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_permanent_shard_is_not_purged_through_a_source_that_names_it_or_lists_it_as_a_child() {
+    let direct = TestRow::source(Scope::HttpRequest, "log_20230101");
+    let parent = Source { children: vec!["log_20230101".to_owned()], ..TestRow::source(Scope::HttpRequest, "parent") };
+    for source in [direct, parent] {
+        let site = Site::of(MemoryStore::with("log_20230101", &old("a", [1])), [monthly(Scope::Security), source]);
+        site.store.insert("parent", &old("a", [1]));
+        let store = site.altered(|part| {
+            part.identity.clone_from(&part.name);
+            part.children.extend((part.name == "parent").then(|| "log_20230101".to_owned()));
+        });
+        let defaults = Periods { security: 0, ..every(30) };
+        let report = run(&site.start_with(|builder| builder.store("app", store).defaults(defaults)).await).await;
+        assert_eq!((outcome(&report), codes(&report)[0]), ((RunStatus::Failed, 0), "source_invalid"));
+    }
+}
