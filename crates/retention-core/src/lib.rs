@@ -16,6 +16,7 @@
 //! and `engine` has one file for each family of use cases.
 
 mod caller;
+pub mod discovery;
 mod engine;
 mod error;
 mod executor;

@@ -1,0 +1,70 @@
+//! Where the signing key is kept, and how it is replaced without a moment in which a key could be lost.
+
+use std::{
+    env, fs, io,
+    path::{Path, PathBuf},
+};
+
+use retention_core::ledger::SigningKey;
+use retention_runtime::key_file;
+
+use crate::{Result, problem::Problem};
+
+pub(crate) enum KeyStore {
+    File(PathBuf),
+    Variable(String),
+}
+
+impl KeyStore {
+    /// The key, or why there is none. Commands that only read do without.
+    pub(crate) fn read(&self) -> Result<SigningKey, String> {
+        match self {
+            Self::File(path) => key_file::read(path).map_err(|error| format!("{}: {error}", path.display())),
+            Self::Variable(name) => match env::var(name) {
+                Ok(text) => text.parse().map_err(|error| format!("{name}: {error}")),
+                Err(_) => Err(format!("the environment variable {name} is not set")),
+            },
+        }
+    }
+
+    /// The key of a new state: the one that is there, or else a new one.
+    pub(crate) fn provide(&self) -> Result<SigningKey> {
+        match self {
+            Self::File(path) => read_or_create(path),
+            Self::Variable(name) => self.read().map_err(|cause| {
+                let cure = format!("make a key with: export {name}=retention-key-v1:$(openssl rand -hex 32)");
+                Problem::refused("key_missing", format!("{cause}. For a new installation, {cure}"))
+            }),
+        }
+    }
+
+    /// Where the next key waits while a rotation is under way.
+    pub(crate) fn successor(&self) -> Option<PathBuf> {
+        if let Self::File(path) = self { Some(path.with_added_extension("new")) } else { None }
+    }
+}
+
+pub(crate) fn read_or_create(path: &Path) -> Result<SigningKey> {
+    match key_file::read(path) {
+        Err(error) if error.kind() == io::ErrorKind::NotFound => key_file::generate()
+            .and_then(|key| key_file::create(path, &key).map(|()| key))
+            .map_err(|error| Problem::cannot_write(path, error)),
+        read => read.map_err(|error| Problem::refused("key_unreadable", format!("{}: {error}", path.display()))),
+    }
+}
+
+/// Moves `successor` to `path`, and returns where the key that was there is kept: a backup of the state may need it.
+pub(crate) fn promote(successor: &Path, path: &Path) -> io::Result<Option<PathBuf>> {
+    let retired = match key_file::read(path) {
+        Ok(old) => {
+            let retired = path.with_added_extension(format!("retired-{:.16}", old.public_key().to_string()));
+            if !retired.exists() {
+                key_file::create(&retired, &old)?;
+            }
+            Some(retired)
+        }
+        Err(error) if error.kind() == io::ErrorKind::NotFound => None,
+        Err(error) => return Err(error),
+    };
+    fs::rename(successor, path).map(|()| retired)
+}

@@ -1,0 +1,54 @@
+//! The `retention` command: a ready-made job host. It parses, wires and prints; the libraries do the work.
+
+mod args;
+mod commands;
+mod config;
+mod database;
+mod demo;
+mod init;
+mod input;
+mod installation;
+mod keys;
+mod output;
+mod problem;
+mod supervision;
+mod text;
+
+use std::{env, io, process::ExitCode};
+
+use clap::Parser;
+use tracing::level_filters::LevelFilter;
+use tracing_subscriber::{filter::Targets, prelude::*};
+
+use crate::{
+    args::Arguments,
+    output::Output,
+    problem::{Exit, Problem},
+};
+
+#[tokio::main]
+async fn main() -> ExitCode {
+    let exit = match Arguments::try_parse() {
+        Ok(arguments) => {
+            let output = Output { json: arguments.json };
+            start_logging(LevelFilter::WARN);
+            commands::dispatch(arguments, output).await.unwrap_or_else(|problem| output.problem(problem))
+        }
+        Err(usage) if usage.use_stderr() => {
+            let output = Output { json: env::args_os().any(|argument| argument == "--json") };
+            output.usage(&usage.render().to_string())
+        }
+        Err(help) => help.print().map_or(Exit::Failed, |()| Exit::Done),
+    };
+    ExitCode::from(exit as u8)
+}
+
+/// Drivers' logs stay off at every level, since they can quote connection parameters.
+fn start_logging(default: LevelFilter) {
+    let level = env::var("RETENTION_LOG").ok().and_then(|level| level.parse().ok()).unwrap_or(default);
+    let lines = tracing_subscriber::fmt::layer().with_writer(io::stderr).with_target(false).log_internal_errors(false);
+    tracing_subscriber::registry().with(Targets::new().with_target("retention", level)).with(lines).init();
+}
+
+/// The result of a command, or of a step of one.
+type Result<T, E = Problem> = std::result::Result<T, E>;

@@ -1,0 +1,117 @@
+//! Results go to standard output, for people or as JSON; everything else goes to standard error.
+
+use std::{
+    fmt::Display,
+    io::{self, BufWriter, IsTerminal, Write},
+    pin::pin,
+};
+
+use futures::{Stream, TryStreamExt};
+use retention_core::Recorded;
+use serde::Serialize;
+
+use crate::{
+    Result,
+    problem::{Exit, Problem, without_credentials},
+    text::{Text, printable},
+};
+
+#[derive(Clone, Copy)]
+pub(crate) struct Output {
+    pub(crate) json: bool,
+}
+
+impl Output {
+    /// Prints a command's one result.
+    pub(crate) fn reply<T: Serialize>(self, value: &T, describe: impl FnOnce(&mut Text, &T)) -> Result<Exit> {
+        if self.json { print_json(value) } else { print(&Text::of(|text| describe(text, value)).to_string()) }
+    }
+
+    /// Prints a change that protects rows. Until a run in progress has taken it up, the command has not done its job.
+    pub(crate) fn recorded<T: Serialize>(
+        self,
+        change: &Recorded<T>,
+        describe: impl FnOnce(&mut Text, &T),
+    ) -> Result<Exit> {
+        self.reply(change, |text, change| describe(text, &change.value))?;
+        if !change.confirmed {
+            warn(
+                "recorded, not confirmed: the change binds every later run, but a process that holds the lease did \
+                 not answer. Make sure that it has stopped; `retention history` shows its run",
+            );
+        }
+        Ok(Exit::done_if(change.confirmed))
+    }
+
+    pub(crate) fn problem(self, mut problem: Problem) -> Exit {
+        problem.message = without_credentials(&problem.message);
+        problem.violations.iter_mut().for_each(|violation| violation.message = without_credentials(&violation.message));
+        match &problem.violations[..] {
+            [] | [_] => say(format_args!("error: {}", problem.message)),
+            several => several.iter().for_each(|violation| say(format_args!("error: {violation}"))),
+        }
+        self.conclude(&problem)
+    }
+
+    pub(crate) fn usage(self, message: &str) -> Exit {
+        let message = without_credentials(message.trim_end());
+        message.lines().for_each(say);
+        self.conclude(&Problem::refused("usage", message.trim_start_matches("error: ")))
+    }
+
+    fn conclude(self, problem: &Problem) -> Exit {
+        if self.json {
+            // Standard error has the message already.
+            _ = print_json(problem);
+        }
+        problem.exit
+    }
+}
+
+pub(crate) fn print_json(value: &impl Serialize) -> Result<Exit> {
+    print(&(serde_json::to_string_pretty(value).expect("results have no maps with non-text keys") + "\n"))
+}
+
+/// Prints whole lines, as they are unless a terminal would interpret them.
+pub(crate) fn print(lines: &str) -> Result<Exit> {
+    let mut stdout = io::stdout().lock();
+    let written = if stdout.is_terminal() {
+        lines.lines().try_for_each(|line| writeln!(stdout, "{}", printable(line)))
+    } else {
+        stdout.write_all(lines.as_bytes())
+    };
+    finish(written.and_then(|()| stdout.flush()))
+}
+
+/// Prints JSON Lines as they come, until the reader has had enough.
+pub(crate) async fn print_lines<E>(lines: impl Stream<Item = Result<String, E>>) -> Result<Exit>
+where
+    Problem: From<E>,
+{
+    let is_terminal = io::stdout().is_terminal();
+    let (mut lines, mut stdout) = (pin!(lines), BufWriter::new(io::stdout()));
+    while let Some(line) = lines.try_next().await? {
+        if let Err(error) = writeln!(stdout, "{}", if is_terminal { printable(&line) } else { line }) {
+            return finish(Err(error));
+        }
+    }
+    finish(stdout.flush())
+}
+
+fn finish(written: io::Result<()>) -> Result<Exit> {
+    match written {
+        Err(error) if error.kind() != io::ErrorKind::BrokenPipe => {
+            Err(Problem::cannot_write("the result".as_ref(), error))
+        }
+        _ => Ok(Exit::Done),
+    }
+}
+
+/// One line on standard error. If nobody reads it, the work goes on.
+pub(crate) fn say(line: impl Display) {
+    _ = writeln!(io::stderr(), "{}", printable(&line.to_string()));
+}
+
+pub(crate) fn warn(message: impl Display) {
+    say(format_args!("warning: {message}"));
+}

@@ -1,0 +1,93 @@
+use std::net::TcpListener;
+
+use crate::site::{CONFIG, Site, mentions};
+
+const PASSWORD: &str = "s3cr3t";
+
+#[test]
+fn a_fault_names_its_line_and_its_cure() {
+    let site = Site::empty();
+    mentions(&site.refusal("config_missing", "run"), &["--config", "retention init"]);
+    let added = [
+        ("[limits]\nbatchsize = 5", "line 11", "batch_size"),
+        ("[limits]\nbatch_size = 5000", "line 11", "1 to 1,000"),
+        ("[limits]\nmax_runtime = \"soon\"", "line 11", "15m"),
+        ("[defaults]\nrequest = -5", "line 11", "whole number"),
+        ("[defaults]\nrequest = 365001", "line 11", "365,000"),
+        ("[defaults]\nprofiles = [\"hipaa\"]", "line 11", "[floors]"),
+        ("[floors]\nprofiles = [\"gdpr\"]", "line 11", "pci-dss"),
+        ("[schedule]\ncron = \"daily\"", "line 11", "five fields"),
+        ("[schedule]\nzone = \"Mars\"", "line 11", "Asia/Shanghai"),
+        ("[state]\nurl_env = \"SITE_UNSET\"", "line 11", "SITE_UNSET is not set"),
+        ("[state]\nurl = \"sqlite::memory:\"", "line 11", "name a file"),
+        ("[archive]\nurl = \"ftp://archive\"", "line 11", "s3://"),
+        ("where = { kind = [] }", "line 10", "empty"),
+        ("[limits", "line 10", "not valid TOML"),
+    ];
+    let replaced = [
+        ("store = \"app\"", "store = \"ap\"", "line 5", "one of app"),
+        ("HttpRequest", "Http", "line 6", "ExternalRequest"),
+        ("sqlite://audit.db", "audit.db", "line 2", "sqlite://"),
+        ("sqlite://audit.db", "mongodb://127.0.0.1:1", "line 2", "names no database"),
+    ];
+    let added = added.map(|(more, line, cure)| (format!("{CONFIG}{more}"), line, cure));
+    let replaced = replaced.map(|(from, to, line, cure)| (CONFIG.replace(from, to), line, cure));
+    for (text, line, cure) in added.into_iter().chain(replaced) {
+        site.write("retention.toml", text);
+        mentions(&site.refusal("config_invalid", "state init"), &[line, cure]);
+    }
+    site.write("retention.toml", format!("{CONFIG}#{}", " ".repeat(1 << 20)));
+    site.refusal("file_too_large", "state init");
+    assert!(!site.path("retention.key").exists());
+}
+
+#[test]
+fn files_saved_on_windows_work() {
+    let site = Site::active("");
+    let windows = format!("\u{feff}{}", CONFIG.replace('\n', "\r\n"));
+    for bytes in [windows.encode_utf16().flat_map(u16::to_le_bytes).collect(), windows.into_bytes()] {
+        site.write("retention.toml", bytes);
+        assert_eq!(site.json(0, "activate")["preview"]["expired"], 2);
+    }
+}
+
+#[test]
+fn no_fault_shows_a_password() {
+    let url = format!("postgres://user:{PASSWORD}@127.0.0.1:1/app");
+    let site = Site::empty();
+    let stores = [
+        format!("[stores.app]\nurl = \"{url}"),
+        format!("[stores.app]\nurl = {url}"),
+        format!("[stores.app]\nuri = \"{url}\""),
+        format!("[stores.app]\nurl_env = \"{url}\""),
+        format!("[stores]\napp = \"{url}\""),
+        format!("[stores]\napp = \"Host=db;Password={PASSWORD}\""),
+        format!("[stores.app]\nurl = \"postgres://user:12/{PASSWORD}@127.0.0.1:1/app\""),
+        format!("[stores.app]\nurl = \"mongodb://user:%zz{PASSWORD}@127.0.0.1:1/app\""),
+        format!("[stores.app]\nurl = \"oracle://user:{PASSWORD}@127.0.0.1:1/app\""),
+    ];
+    for store in stores {
+        site.write("retention.toml", CONFIG.replace("[stores.app]\nurl = \"sqlite://audit.db\"", &store));
+        for reply in [site.exits(2, "run --json"), site.exits(2, &format!("{url} --json"))] {
+            assert!(!format!("{reply:?}").contains(PASSWORD), "{reply:?}");
+        }
+    }
+}
+
+#[test]
+fn a_server_that_is_down_is_a_failure_with_its_cause_and_no_password_in_logs_or_ledger() {
+    let port = TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap().port();
+    for (scheme, options) in [("postgres", ""), ("mysql", ""), ("mongodb", "?serverSelectionTimeoutMS=500")] {
+        let mut site = Site::active("");
+        let url = format!("{scheme}://user:{PASSWORD}@127.0.0.1:{port}/app{options}");
+        site.variables = vec![("SITE_URL", url), ("RETENTION_LOG", "trace".to_owned())];
+        site.edit("retention.toml", "url = \"sqlite://audit.db\"", "url_env = \"SITE_URL\"");
+        let (run, export) = (site.exits(1, "run"), site.ok("ledger export"));
+        mentions(&run.stdout, &["refused", &port.to_string()]);
+
+        site.write("retention.toml", format!("{CONFIG}[state]\nurl_env = \"SITE_URL\""));
+        let state_down = site.exits(1, "run --json");
+        assert_eq!(state_down.json()["errorCode"], "dependency_unavailable");
+        assert!(!format!("{run:?}{export:?}{state_down:?}").contains(PASSWORD));
+    }
+}

@@ -1,0 +1,11 @@
+//! Runs the real binary, as a user or a script would.
+
+mod archive;
+mod configuration;
+mod first_steps;
+mod ledger;
+mod policies;
+mod prune;
+mod runs;
+mod servers;
+mod site;
