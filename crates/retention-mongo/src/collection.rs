@@ -55,14 +55,6 @@ pub(crate) fn spelling(value: RawBsonRef<'_>) -> String {
 }
 
 impl Collection {
-    /// The collation under which the `_id` index finds these ids. Under any other, it would be scanned whole for text.
-    pub(crate) fn id_collation(&self, found: &[Found<'_>]) -> Option<Document> {
-        let holds_text = |found: &Found<'_>| {
-            matches!(found.id, RawBsonRef::String(_) | RawBsonRef::Symbol(_) | RawBsonRef::Document(_))
-        };
-        (!self.catalog.collated || !found.iter().any(holds_text)).then(|| doc! { "locale": "simple" })
-    }
-
     /// The documents that now have these ids.
     pub(crate) async fn by_id(&self, found: &[Found<'_>], projection: Document) -> StoreResult<Vec<RawDocumentBuf>> {
         let mut documents = Vec::new();

@@ -3,23 +3,15 @@
 use std::collections::{HashMap, HashSet};
 
 use async_trait::async_trait;
-use mongodb::bson::{Bson, Document, RawBsonRef, bson, doc};
+use mongodb::bson::{Bson, Document, RawBsonRef, doc};
 use retention_core::ports::{Batch, Deletion, Fate, IAuditDeletePort, StoreError, StoreResult};
 
 use crate::{
-    collection::{Collection, owned, spelling},
+    collection::{Collection, spelling},
     fields::Found,
+    guard::{Target, statement},
     server::{count, fitting},
 };
-
-/// A document to delete, and what the guarding expression must still give for it.
-struct Target<'a> {
-    /// Its place in the batch.
-    at: usize,
-    found: Found<'a>,
-    expected: RawBsonRef<'a>,
-    bytes: usize,
-}
 
 #[async_trait]
 impl IAuditDeletePort for Collection {
@@ -33,7 +25,8 @@ impl IAuditDeletePort for Collection {
         let (archived, plain): (Vec<_>, Vec<_>) = (0..rows.len()).partition(|at| rows[*at].archived.is_some());
         let wholes = self.whole(&archived.iter().map(|at| found[*at]).collect::<Vec<_>>()).await?;
 
-        let target = |at: usize, expected, bytes| Target { at, found: found[at], expected, bytes };
+        let target =
+            |at: usize, expected, bytes| Target { at, found: found[at], expected, bytes: 3 * found[at].bytes + bytes };
         let plain = plain.into_iter().map(|at| target(at, found[at].facts, 0)).collect();
         let archived = archived.into_iter().zip(&wholes).filter_map(|(at, whole)| {
             let (whole, _) = whole.as_ref().filter(|(_, content)| rows[at].archived == Some(content.fingerprint()))?;
@@ -44,7 +37,7 @@ impl IAuditDeletePort for Collection {
         let mut deletion = Deletion { fates: vec![Fate::Changed; rows.len()], exact: true };
         for (guard, targets) in guarded {
             for round in self.with_distinct_ids(targets) {
-                for targets in fitting(&round, |target| 2 * target.found.bytes + target.bytes) {
+                for targets in fitting(&round, |target| target.bytes) {
                     let removed = self.remove(guard, targets, &mut deletion).await;
                     // Any other kind would promise that nothing was deleted.
                     let began = !deletion.exact || deletion.fates.iter().any(|fate| *fate != Fate::Changed);
@@ -72,10 +65,10 @@ impl Collection {
     }
 
     async fn remove(&self, guard: &Bson, targets: &[Target<'_>], deletion: &mut Deletion) -> StoreResult<()> {
-        let found: Vec<_> = targets.iter().map(|target| target.found).collect();
-        let deleted = self.delete_many(statement(guard, targets, self.id_collation(&found))?).await?;
+        let deleted = self.delete_many(statement(guard, targets, self.catalog.collated)?).await?;
         let mut gone: Vec<_> = targets.iter().collect();
         if (1..targets.len()).contains(&deleted) {
+            let found: Vec<_> = targets.iter().map(|target| target.found).collect();
             let left = self.by_id(&found, doc! { "_id": 1 }).await.map_err(StoreError::unavailable)?;
             let left: HashSet<_> = left.iter().filter_map(|left| left.get("_id").ok()?).map(spelling).collect();
             gone.retain(|target| !left.contains(&spelling(target.found.id)));
@@ -94,24 +87,4 @@ impl Collection {
         command.insert("deletes", vec![statement]);
         Ok(count(&self.server.write(command).await?, "n")? as usize)
     }
-}
-
-/// The server turns `$indexOfArray` over constants into a hash table, so checking each document against its own
-/// expected value costs the same in a batch of any size. An `$or` with a branch for each would not.
-fn statement(guard: &Bson, targets: &[Target<'_>], collation: Option<Document>) -> StoreResult<Document> {
-    let ids = targets.iter().map(|target| owned(target.found.id)).collect::<StoreResult<Vec<_>>>()?;
-    let expected = targets.iter().map(|target| owned(target.expected)).collect::<StoreResult<Vec<_>>>()?;
-    let place = bson!({ "$indexOfArray": [{ "$literal": &ids }, "$_id"] });
-    let expected = bson!({ "$arrayElemAt": [{ "$literal": expected }, place] });
-    let unchanged = if collation.is_some() {
-        bson!({ "$eq": [guard, expected] })
-    } else {
-        // Under the collection's collation `acme` may equal `ACME`. Their hashes differ.
-        let hashes = bson!([{ "$toHashedIndexKey": "$$now" }, { "$toHashedIndexKey": "$$then" }]);
-        let same = bson!({ "$and": [{ "$eq": ["$$now", "$$then"] }, { "$eq": hashes }] });
-        bson!({ "$let": { "vars": { "now": guard, "then": expected }, "in": same } })
-    };
-    let mut statement = doc! { "q": { "_id": { "$in": ids }, "$expr": unchanged }, "hint": { "_id": 1 } };
-    statement.extend(collation.map(|collation| ("collation".to_owned(), collation.into())));
-    Ok(statement)
 }

@@ -19,7 +19,7 @@
 //!
 //! | | |
 //! |---|---|
-//! | Server | Tested on MongoDB 8.0. It uses nothing newer than 4.4.10 |
+//! | Server | Tested on MongoDB 8.0: standalone, as a replica set and through `mongos`. Written for 4.4.10 and later |
 //! | Rights | `find`, `listCollections` and `listIndexes` to preview (the `read` role), and `remove` to delete. The state needs `readWrite`; `max_replica_lag` needs `clusterMonitor`, and does not work through `mongos` |
 //! | Driver features | The driver's defaults. With `default-features = false`, the host's own `mongodb` dependency chooses TLS, DNS and bson 2 or 3 |
 //! | Connections | One for each lane, at most four, and two for reading. The driver does not tell its pool's size, so lower `lanes` if `maxPoolSize` is under the default of 10 |
@@ -54,6 +54,9 @@
 //! A `deleteMany` is neither atomic nor retried. If one fails, as in an election, the run fails with its counts marked
 //! inexact, and the next run goes on. They are also inexact if someone else deleted documents of the same batch.
 //! Floors and holds cannot bind a TTL index; `check` reports one.
+//!
+//! No cursor stays open between pages. When a run follows an index, expired documents that share one tenant and one
+//! time are read together, so memory grows with the largest such group.
 
 mod catalog;
 mod collection;
@@ -62,6 +65,7 @@ mod describe;
 mod extended_json;
 mod fields;
 mod filters;
+mod guard;
 mod search;
 mod server;
 mod state;

@@ -29,13 +29,20 @@ impl Collection {
     pub(crate) fn in_id_order(self: Arc<Self>, filter: Document) -> RowStream {
         let page = if self.forced == Forced::No { PAGE } else { 7 };
         let mut find = doc! {
-            "find": &self.name, "filter": filter, "projection": self.fields.projection(),
+            "find": &self.name, "filter": &filter, "projection": self.fields.projection(),
             "hint": { "_id": 1 }, "sort": { "_id": 1 }, "limit": page as i64,
         };
         Box::pin(try_stream! {
             loop {
                 let mut documents = self.server.read(find.clone()).await?;
-                if documents.len() < page {
+                let last_id = documents.last().and_then(|last| last.get("_id").ok()?);
+                let at_max_key = last_id == Some(RawBsonRef::MaxKey);
+                if documents.len() < page || at_max_key {
+                    // A scan that starts at `min` stops short of the highest possible id.
+                    if !at_max_key && find.remove("min").is_some() {
+                        find.insert("filter", filters::all(vec![filter, doc! { "_id": Bson::MaxKey }]));
+                        documents.extend(self.server.read(find).await?);
+                    }
                     yield self.rows(documents);
                     return;
                 }

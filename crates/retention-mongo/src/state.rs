@@ -33,19 +33,18 @@ const FORMAT: i64 = 1;
 pub struct MongoState {
     server: Server,
     read_concern: OnceCell<&'static str>,
+    format_checked: OnceCell<()>,
 }
 
 impl MongoState {
     /// Uses the host's client. The database may also hold the audit collections.
     pub fn new(database: Database) -> Self {
-        Self { server: Server(database), read_concern: OnceCell::new() }
+        Self { server: Server(database), read_concern: OnceCell::new(), format_checked: OnceCell::new() }
     }
 
     /// Single writes go through the driver's own calls, which repeat them safely after an election or a lost reply.
     fn collection(&self, name: &str) -> Collection<Document> {
-        let mut majority = WriteConcern::majority();
-        majority.w_timeout = Some(Duration::from_millis(MAJORITY_WAIT_MS as u64));
-        self.server.0.collection_with_options(name, CollectionOptions::builder().write_concern(majority).build())
+        self.server.0.collection_with_options(name, CollectionOptions::builder().write_concern(majority()).build())
     }
 
     /// Returns `false` if the id is taken.
@@ -56,6 +55,12 @@ impl MongoState {
             Err(error) if code(&error) == Some(DUPLICATE_KEY) => Ok(false),
             Err(error) => Err(failure(&format!("`insert` on {name}"), &error)),
         }
+    }
+
+    /// Reads the ledger or the records. The engine reads before it writes, so a newer format is refused here.
+    async fn read(&self, name: &str, ids: Document, limit: usize) -> StoreResult<Vec<RawDocumentBuf>> {
+        self.format_checked.get_or_try_init(|| async { self.is_migrated().await.map(drop) }).await?;
+        self.find(name, ids, limit).await
     }
 
     /// `majority` could miss a hold just after an election, and `local` could show an entry that is then rolled back.
@@ -89,6 +94,12 @@ impl MongoState {
     }
 }
 
+fn majority() -> WriteConcern {
+    let mut majority = WriteConcern::majority();
+    majority.w_timeout = Some(Duration::from_millis(MAJORITY_WAIT_MS as u64));
+    majority
+}
+
 fn signed(number: u64) -> StoreResult<i64> {
     number.try_into().map_err(|_| StoreError::misconfigured(format!("{number} is too large for the state store")))
 }
@@ -108,7 +119,7 @@ impl IStatePort for MongoState {
         self.is_migrated().await?;
         for name in STATE_TABLES {
             let database = self.server.0.clone();
-            match detached(async move { database.create_collection(name).await }).await? {
+            match detached(async move { database.create_collection(name).write_concern(majority()).await }).await? {
                 Err(error) if code(&error) != Some(NAMESPACE_EXISTS) => {
                     return Err(failure(&format!("`create` on {name}"), &error));
                 }
@@ -129,7 +140,7 @@ impl IStatePort for MongoState {
 
     async fn entries(&self, first: u64, limit: usize) -> StoreResult<Vec<String>> {
         let Ok(first) = signed(first) else { return Ok(Vec::new()) };
-        let entries = self.find(LEDGER, doc! { "$gte": first }, limit).await?;
+        let entries = self.read(LEDGER, doc! { "$gte": first }, limit).await?;
         entries.iter().map(|entry| Ok(entry.get_str("line").map_err(malformed)?.to_owned())).collect()
     }
 
@@ -161,6 +172,6 @@ impl IStatePort for MongoState {
                 value: stored.get_str("value").unwrap_or_default().to_owned(),
             })
         };
-        self.find(STATE, doc! { "$gte": from, "$lt": until }, limit).await?.iter().map(record).collect()
+        self.read(STATE, doc! { "$gte": from, "$lt": until }, limit).await?.iter().map(record).collect()
     }
 }
