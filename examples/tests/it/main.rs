@@ -1,0 +1,5 @@
+//! Runs every example.
+
+mod hosts;
+mod json_lines_store;
+mod ticket_service;
