@@ -3,6 +3,7 @@
 mod archive;
 mod configuration;
 mod first_steps;
+mod layouts;
 mod ledger;
 mod policies;
 mod prune;
