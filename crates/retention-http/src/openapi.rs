@@ -9,6 +9,7 @@ use utoipa::{
     openapi::{
         self, Content, ObjectBuilder, Ref, RefOr, Required, ResponseBuilder, Schema, Type,
         path::{Operation, ParameterBuilder, ParameterIn},
+        schema::AdditionalProperties,
         security::{Http, HttpAuthScheme, SecurityScheme},
     },
 };
@@ -94,6 +95,7 @@ impl ToSchema for FloorsDocument {}
 
 impl PartialSchema for FloorsDocument {
     fn schema() -> RefOr<Schema> {
-        periods("Days; 0 or absent demands nothing").min_properties(Some(1)).into()
+        let object = periods("Days; 0 or absent demands nothing").min_properties(Some(1));
+        object.additional_properties(Some(AdditionalProperties::FreeForm(false))).into()
     }
 }

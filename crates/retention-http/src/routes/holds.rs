@@ -15,6 +15,7 @@ use crate::{
 
 /// A legal hold to place.
 #[derive(ToSchema)]
+#[serde(deny_unknown_fields)]
 #[schema(rename_all = "camelCase")]
 pub(super) struct NewHold {
     /// Why.
@@ -24,10 +25,8 @@ pub(super) struct NewHold {
     #[schema(min_items = 1)]
     scopes: Option<Vec<Scope>>,
     /// The earliest row time covered.
-    #[schema(value_type = Option<String>, example = "2024-01-01")]
     from: Option<DateTime<Utc>>,
     /// The latest row time covered. A bare date covers its whole day.
-    #[schema(value_type = Option<String>, example = "2024-03-31")]
     until: Option<DateTime<Utc>>,
     /// Places it even on a tenant that no source, policy or directory knows.
     allow_unknown: Option<bool>,
@@ -47,6 +46,7 @@ impl FromFields for NewHold {
 
 /// The release of a hold.
 #[derive(ToSchema)]
+#[serde(deny_unknown_fields)]
 pub(super) struct Release {
     /// Why.
     #[schema(min_length = 1, max_length = 2000)]

@@ -25,10 +25,11 @@ const LOOK_FOR_INTENT: Duration = Duration::from_millis(20);
 
 /// A manual prune.
 #[derive(ToSchema)]
+#[serde(deny_unknown_fields)]
 #[schema(rename_all = "camelCase")]
 pub(super) struct PruneCommand {
     /// Rows strictly before this go.
-    #[schema(value_type = String, example = "2023-01-01")]
+    #[schema(example = "2023-01-01T00:00:00Z")]
     before_date: DateTime<Utc>,
     /// A ticket that is approved for exactly this date and these scopes.
     #[schema(pattern = "^[A-Za-z0-9][A-Za-z0-9._:/-]{0,63}$")]
@@ -74,8 +75,8 @@ pub(super) async fn prune(
 /// The same command as `POST /api/operations/audit/prune`.
 #[utoipa::path(delete, path = "/retention/{beforeDate}",
     params(
-        ("beforeDate" = String, Path, example = "2023-01-01"),
-        ("ApprovalTicket" = String, Query),
+        ("beforeDate" = DateTime<Utc>, Path, example = "2023-01-01T00:00:00Z"),
+        ("ApprovalTicket" = String, Query, pattern = "^[A-Za-z0-9][A-Za-z0-9._:/-]{0,63}$"),
         ("scopes" = Option<String>, Query, nullable = false, description = "Scopes, with commas between them"),
         ("Prefer" = Option<String>, Header, nullable = false, description = "`respond-async`, to poll for the outcome"),
     ),

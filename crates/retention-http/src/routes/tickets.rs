@@ -17,10 +17,11 @@ use crate::{
 
 /// A prune to ask approval for.
 #[derive(ToSchema)]
+#[serde(deny_unknown_fields)]
 #[schema(rename_all = "camelCase")]
 pub(super) struct NewTicket {
     /// Rows strictly before this go.
-    #[schema(value_type = String, example = "2023-01-01")]
+    #[schema(example = "2023-01-01T00:00:00Z")]
     before_date: DateTime<Utc>,
     /// If not given, the scopes that the tenant does not keep forever.
     #[schema(min_items = 1)]
@@ -29,8 +30,10 @@ pub(super) struct NewTicket {
     #[schema(min_length = 1, max_length = 2000)]
     purpose: String,
     /// The incident or case that it belongs to.
+    #[schema(min_length = 1, max_length = 2000)]
     incident: Option<String>,
     /// A note on the backup that was confirmed.
+    #[schema(min_length = 1, max_length = 2000)]
     backup: Option<String>,
 }
 
@@ -44,6 +47,7 @@ impl FromFields for NewTicket {
 
 /// The terms of an approval.
 #[derive(ToSchema)]
+#[serde(deny_unknown_fields)]
 #[schema(rename_all = "camelCase")]
 pub(super) struct Window {
     /// How long the prune may start: a day if not given, and at most 30.
@@ -59,6 +63,7 @@ impl FromFields for Window {
 
 /// Words for the ledger.
 #[derive(ToSchema)]
+#[serde(deny_unknown_fields)]
 pub(super) struct Remark {
     /// The reason or remark.
     #[schema(min_length = 1, max_length = 2000)]
