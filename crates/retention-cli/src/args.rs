@@ -1,6 +1,6 @@
 //! The command line. Each family of subcommands is declared beside its code, in `commands`.
 
-use std::path::PathBuf;
+use std::{net::SocketAddr, path::PathBuf};
 
 use chrono::{DateTime, Utc};
 use clap::{Args, Parser, Subcommand};
@@ -20,6 +20,7 @@ use crate::commands::{
     state::StateCommand,
     ticket::TicketCommand,
 };
+use crate::serve::{parse_listen, token::TokenArguments};
 
 /// Deletes expired audit records from an application's own databases, and proves it.
 #[derive(Parser)]
@@ -123,6 +124,14 @@ pub(crate) enum Configured {
     /// Verify and read the rows that were archived before deletion
     #[command(subcommand)]
     Archive(ArchiveCommand),
+    /// Serve the HTTP API and the console, and run on the schedule
+    Serve {
+        /// The address [default: `http.listen`, or else 127.0.0.1:8080]
+        #[arg(long, value_name = "IP:PORT", value_parser = parse_listen)]
+        listen: Option<SocketAddr>,
+    },
+    /// Sign a short-lived token for `serve` with the shared secret
+    Token(TokenArguments),
 }
 
 #[derive(Args)]

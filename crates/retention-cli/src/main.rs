@@ -11,6 +11,7 @@ mod installation;
 mod keys;
 mod output;
 mod problem;
+mod serve;
 mod supervision;
 mod text;
 
@@ -21,7 +22,7 @@ use tracing::level_filters::LevelFilter;
 use tracing_subscriber::{filter::Targets, prelude::*};
 
 use crate::{
-    args::Arguments,
+    args::{Arguments, Command, Configured},
     output::Output,
     problem::{Exit, Problem},
 };
@@ -31,7 +32,8 @@ async fn main() -> ExitCode {
     let exit = match Arguments::try_parse() {
         Ok(arguments) => {
             let output = Output { json: arguments.json };
-            start_logging(LevelFilter::WARN);
+            let is_server = matches!(arguments.command, Command::Configured(Configured::Serve { .. }));
+            start_logging(if is_server { LevelFilter::INFO } else { LevelFilter::WARN });
             commands::dispatch(arguments, output).await.unwrap_or_else(|problem| output.problem(problem))
         }
         Err(usage) if usage.use_stderr() => {

@@ -24,6 +24,7 @@ use crate::{
     installation::Installation,
     output::{Output, print},
     problem::Exit,
+    serve,
 };
 
 pub(crate) async fn dispatch(Arguments { config, actor, command, .. }: Arguments, output: Output) -> Result<Exit> {
@@ -59,6 +60,8 @@ async fn perform(command: Configured, installation: &mut Installation, output: O
             run::reply(&run::prune(installation, &extent.into(), &ticket).await?, output)
         }
         Configured::Archive(command) => command.perform(installation, output).await,
+        Configured::Serve { listen } => serve::serve(installation, listen, output).await,
+        Configured::Token(arguments) => arguments.perform(&installation.parts.config, output),
         Configured::History { id, paging } => history::history(installation, id, paging, output).await,
     }
 }

@@ -9,6 +9,8 @@ use retention_core::{
 };
 use serde::{Deserialize, Deserializer, de};
 
+use crate::serve::HttpSection;
+
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
 pub(crate) struct Sections {
@@ -30,6 +32,8 @@ pub(crate) struct Sections {
     #[serde(default)]
     pub(crate) sources: Vec<Source>,
     pub(crate) archive: Option<ArchiveSection>,
+    #[serde(default)]
+    pub(crate) http: HttpSection,
 }
 
 #[derive(Default, Deserialize)]

@@ -21,6 +21,7 @@ use crate::{
     commands::{self, ledger::Upheld},
     init::write_new,
     installation::Installation,
+    keys,
     output::{Output, say},
     problem::{Exit, Problem},
     text::quoted,
@@ -47,6 +48,8 @@ const CAST: [&str; 4] = [
 pub(crate) async fn demo(folder: &Path, root: RootCrossTenantOperation, output: Output) -> Result<Exit> {
     let (config, audit) = (folder.join("retention.toml"), folder.join("audit.db"));
     claim(folder, &config)?;
+    // A key file of its own is just what a secret for tokens must be: random, and readable by its owner alone.
+    keys::read_or_create(&folder.join("token.secret"))?;
     say(format_args!("Building a sample audit database in {}", folder.display()));
     fill(&audit).await.map_err(|error| Problem::cannot_write(&audit, error))?;
     Installation::with(&config, root, async |installation| {

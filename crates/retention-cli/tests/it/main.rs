@@ -8,5 +8,6 @@ mod ledger;
 mod policies;
 mod prune;
 mod runs;
+mod serve;
 mod servers;
 mod site;
