@@ -38,7 +38,7 @@ impl IAuditDeletePort for Collection {
         for (guard, targets) in guarded {
             for round in self.with_distinct_ids(targets) {
                 for targets in fitting(&round, |target| target.bytes) {
-                    let removed = self.remove(guard, targets, &mut deletion).await;
+                    let removed = self.remove_despite_migration(guard, targets, &mut deletion).await;
                     // Any other kind would promise that nothing was deleted.
                     let began = !deletion.exact || deletion.fates.iter().any(|fate| *fate != Fate::Changed);
                     removed.map_err(|error| if began { StoreError::unavailable(error) } else { error })?;
@@ -62,6 +62,23 @@ impl Collection {
             rounds[round].push(target);
         }
         rounds
+    }
+
+    /// A delete that goes to several shards misses the documents whose chunk changes hands meanwhile: it reaches the new
+    /// owner too early and the old one too late. By the time it returns the move is over, so a second one finds them.
+    async fn remove_despite_migration(
+        &self,
+        guard: &Bson,
+        targets: &[Target<'_>],
+        deletion: &mut Deletion,
+    ) -> StoreResult<()> {
+        self.remove(guard, targets, deletion).await?;
+        if !self.sharded {
+            return Ok(());
+        }
+        let left: Vec<_> =
+            targets.iter().filter(|target| deletion.fates[target.at] == Fate::Changed).copied().collect();
+        if left.is_empty() { Ok(()) } else { self.remove(guard, &left, deletion).await }
     }
 
     async fn remove(&self, guard: &Bson, targets: &[Target<'_>], deletion: &mut Deletion) -> StoreResult<()> {

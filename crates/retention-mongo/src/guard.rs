@@ -9,6 +9,7 @@ use crate::{collection::owned, fields::Found};
 const SCANNED: usize = 32;
 
 /// A document to delete.
+#[derive(Clone, Copy)]
 pub(crate) struct Target<'a> {
     /// Its place in the batch.
     pub(crate) at: usize,
