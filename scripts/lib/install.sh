@@ -73,6 +73,10 @@ install_partman() {
   BIN_PARTMAN=/usr/lib/postgresql/$(compgen -G '/usr/share/postgresql/*/extension/pg_partman.control' | tail -n 1 | cut -d/ -f5)/bin
 }
 
+install_pgbouncer() {
+  BIN_PGBOUNCER=$(path_bin pgbouncer || { debian_install pgbouncer && path_bin pgbouncer; })
+}
+
 install_mysql() {
   BIN_MYSQL=$(conda_bin "$SERVER_CACHE/mysql" mysqld mysql-server=8.4 mysql-client=8.4 || path_bin mysqld) &&
     [[ $("$BIN_MYSQL/mysqld" --version) != *MariaDB* ]]

@@ -1,0 +1,11 @@
+//! Runs the real binary while processes die, connections break and clusters change, on servers of its own.
+#![cfg(target_os = "linux")]
+
+mod cluster;
+mod crash;
+mod database;
+mod rig;
+#[allow(dead_code, reason = "shared with the other test binary")]
+#[path = "../it/site.rs"]
+mod site;
+mod world;
