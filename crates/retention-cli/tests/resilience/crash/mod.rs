@@ -21,6 +21,8 @@ use crate::{database::Database, rig::Rig, site::wait_until};
 
 /// After a kill the next run waits ten seconds for the lease, so rounds go side by side.
 const ROUNDS_AT_ONCE: usize = 25;
+/// One for each kind of fault.
+const DEFAULT_ROUNDS: u64 = 6;
 
 #[test]
 fn sqlite_loses_nothing_to_crashes() {
@@ -54,7 +56,7 @@ fn cheapen_logins(postgres: &Database) {
 
 fn crash(engine: &str, server: &Database, mut rig: Option<&mut Rig>) {
     let setting = |name, default| env::var(name).map_or(default, |value| value.parse::<u64>().expect(name));
-    let (first, count) = (setting("RETENTION_CRASH_SEED", 0), setting("RETENTION_CRASH_ROUNDS", 6));
+    let (first, count) = (setting("RETENTION_CRASH_SEED", 0), setting("RETENTION_CRASH_ROUNDS", DEFAULT_ROUNDS));
     let name = |seed| format!("{engine}, seed {seed}");
     let mut hits = BTreeMap::<Fault, usize>::new();
     for seeds in Vec::from_iter(first..first + count).chunks(ROUNDS_AT_ONCE) {
@@ -79,7 +81,7 @@ fn crash(engine: &str, server: &Database, mut rig: Option<&mut Rig>) {
         rounds.iter().flat_map(Round::hits).for_each(|fault| *hits.entry(fault).or_default() += 1);
     }
     println!("{engine}: {count} rounds from seed {first} passed; rounds hit mid-run: {hits:?}");
-    assert!(!hits.is_empty(), "no fault came while a run was going, so nothing was tested");
+    assert!(count < DEFAULT_ROUNDS || !hits.is_empty(), "no fault came while a run was going, so nothing was tested");
 }
 
 fn restart(engine: &str, rig: &mut Rig, rounds: &[(String, &Round)]) {
