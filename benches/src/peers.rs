@@ -39,7 +39,8 @@ pub(crate) async fn time(case: &Case<'_>, peer: Contender, patience: Duration) -
             (Contender::Unbounded, ..) => session.delete_all(&table.name, &filter).await?,
             (Contender::GroupBy, ..) => counted += session.group_by(&table.name, &filter).await?,
             (Contender::PtArchiver, Engine::Mysql, _) => {
-                let purge = pt_archiver(case.url().parse()?, &table.name, &filter);
+                let purge =
+                    pt_archiver(case.url().parse()?, &table.name, &filter, case.data.workload == Workload::Archive);
                 tokio::time::timeout(patience.saturating_sub(start.elapsed()), purge).await.unwrap_or(Ok(()))?;
             }
             (Contender::Ttl, Engine::Mongodb, Workload::OnePeriod)
@@ -56,7 +57,10 @@ pub(crate) async fn time(case: &Case<'_>, peer: Contender, patience: Duration) -
     Ok(Trial { seconds, cut_off, ..Trial::default() })
 }
 
-async fn pt_archiver(url: Url, table: &str, filter: &Filter) -> Result<()> {
+async fn pt_archiver(url: Url, table: &str, filter: &Filter, to_file: bool) -> Result<()> {
+    let folder = tempfile::tempdir()?;
+    let file = folder.path().join("rows").display().to_string();
+    let destination = if to_file { vec!["--file", &file, "--buffer"] } else { vec!["--purge", "--primary-key-only"] };
     let server: MySqlConnectOptions = url.as_str().parse()?;
     let (host, port, user) = (server.get_host(), server.get_port(), server.get_username());
     let database = server.get_database().unwrap_or_default();
@@ -64,7 +68,8 @@ async fn pt_archiver(url: Url, table: &str, filter: &Filter) -> Result<()> {
         .map(|(password, _)| password.into_owned())
         .collect::<String>();
     let output = Command::new("pt-archiver")
-        .args(["--purge", "--bulk-delete", "--limit", &BATCH.to_string(), "--commit-each", "--primary-key-only"])
+        .args(destination)
+        .args(["--bulk-delete", "--limit", &BATCH.to_string(), "--commit-each"])
         // The version check would call Percona's server.
         .args(["--no-version-check", "--no-check-charset", "--where", &Dialect::Mysql.condition(filter)])
         .args(["--source", &format!("h={host},P={port},u={user},D={database},t={table}")])

@@ -28,6 +28,9 @@ pub(crate) fn configuration(engine: Engine, url: &str, data: &Dataset, contender
     if data.workload == Workload::Cap {
         text += &format!("max_batches = {}\n", data.size / BATCH);
     }
+    if data.workload == Workload::Archive {
+        text += "\n[archive]\nurl = \"archive\"\n";
+    }
     let table = if data.is_sharded() { "_{year}{month}\"\nshard = \"month" } else { "" };
     let time = match engine {
         Engine::Mysql => r#", zone = "UTC""#,

@@ -81,6 +81,8 @@ pub(crate) enum Workload {
     ExpiredPartitions,
     /// The backlog while a host inserts rows
     Neighbour,
+    /// The backlog, with each row written to a file before it is deleted
+    Archive,
     /// A small nightly run
     NightlyLean,
     /// The same expired rows, with ten times as many unexpired ones added
@@ -151,7 +153,8 @@ impl Workload {
             (Self::ExpiredShards, _) => vec![Product, DropShards],
             (Self::OnePeriod, Engine::Mongodb) => vec![Product, Ttl, Unbounded],
             (Self::Cap, Engine::Postgres) | (Self::NightlyLean | Self::NightlyPadded, _) => vec![Product],
-            (Self::OnePeriod | Self::Cap, _) => vec![],
+            (Self::Archive, Engine::Mysql) => vec![Product, PtArchiver],
+            (Self::OnePeriod | Self::Cap | Self::Archive, _) => vec![],
             (Self::Backlog, Engine::Mysql) => [&backlog[..], &[Limit, PtArchiver]].concat(),
             (Self::Backlog, _) => backlog.to_vec(),
             (Self::Nightly, _) => vec![Product, best],
@@ -167,6 +170,7 @@ impl Workload {
             (Self::Backlog, Engine::Mysql) => vec![goal(&[PtArchiver], 3.5), goal(&[Limit], 2.0)],
             (Self::Backlog, Engine::Mongodb) => vec![goal(&[Original], 3.0), goal(&[Unbounded], 1.0)],
             (Self::Backlog, Engine::Sqlite) => vec![goal(&[Limit, Keyset, Sweep], 2.5)],
+            (Self::Archive, _) => vec![goal(&[PtArchiver], 2.0)],
             (Self::Nightly, _) => vec![goal(Contender::PER_TENANT_LOOPS, 8.0)],
             (Self::OnePeriod, Engine::Mongodb) => vec![goal(&[Ttl], 1.0)],
             _ if self.is_variant() => vec![goal(Contender::LOOPS, 1.0)],

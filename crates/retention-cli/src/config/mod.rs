@@ -103,6 +103,24 @@ impl Config {
             (url, None) if let Some(url) = url.or(default) => (&plain, url.to_owned()),
             _ => return Err(self.document.fault(section, "give either `url` or `url_env`")),
         };
-        Address::parse(&url, self.document.folder()).map_err(|fault| self.document.fault(key, fault))
+        let parse = |key: &str, url: &str| {
+            Address::parse(url, self.document.folder()).map_err(|fault| self.document.fault(key, fault))
+        };
+        let mut address = parse(key, &url)?;
+        let (listed, named) = (format!("{section}.replicas"), format!("{section}.replicas_env"));
+        let from_variables = connection.replicas_env.iter().map(|name| (&named, self.variable(&named, name)));
+        for (key, url) in connection.replicas.iter().map(|url| (&listed, Ok(url.clone()))).chain(from_variables) {
+            match (&mut address, parse(key, &url?)?) {
+                (Address::MySql(_, replicas), Address::MySql(replica, _)) if section != "state" => {
+                    replicas.push(*replica)
+                }
+                _ => {
+                    return Err(self
+                        .document
+                        .fault(key, "is only for a MySQL store, and takes mysql:// URLs; remove it"));
+                }
+            }
+        }
+        Ok(address)
     }
 }

@@ -48,6 +48,11 @@ pub(crate) struct ScheduleSection {
 pub(crate) struct Connection {
     pub(crate) url: Option<String>,
     pub(crate) url_env: Option<String>,
+    /// Only for a MySQL store.
+    #[serde(default)]
+    pub(crate) replicas: Vec<String>,
+    #[serde(default)]
+    pub(crate) replicas_env: Vec<String>,
 }
 
 #[derive(Default, Deserialize)]

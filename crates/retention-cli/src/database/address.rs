@@ -9,7 +9,8 @@ const APPLICATION: &str = "retention";
 
 pub(crate) enum Address {
     Postgres(Box<PgConnectOptions>),
-    MySql(Box<MySqlConnectOptions>),
+    /// With the replicas whose lag is watched.
+    MySql(Box<MySqlConnectOptions>, Vec<MySqlConnectOptions>),
     Sqlite(Box<SqliteConnectOptions>),
     Mongo(Box<ConnectionString>),
 }
@@ -23,7 +24,9 @@ impl Address {
         match scheme.as_str() {
             "sqlite" => sqlite(&url, folder),
             "postgres" | "postgresql" => postgres(unambiguous(&url)?),
-            "mysql" | "mariadb" => Ok(Self::MySql(Box::new(unambiguous(&url)?.parse().map_err(malformed)?))),
+            "mysql" | "mariadb" => {
+                Ok(Self::MySql(Box::new(unambiguous(&url)?.parse().map_err(malformed)?), Vec::new()))
+            }
             "mongodb" | "mongodb+srv" => mongo(unambiguous(&url)?),
             _ => Err("the URL must start with postgres://, mysql://, mongodb:// or sqlite://".to_owned()),
         }
@@ -33,7 +36,7 @@ impl Address {
     pub(crate) fn place(&self) -> String {
         match self {
             Self::Postgres(options) => format!("PostgreSQL at {}:{}", options.get_host(), options.get_port()),
-            Self::MySql(options) => format!("MySQL at {}:{}", options.get_host(), options.get_port()),
+            Self::MySql(options, _) => format!("MySQL at {}:{}", options.get_host(), options.get_port()),
             Self::Sqlite(options) => format!("the SQLite file {}", options.get_filename().display()),
             Self::Mongo(_) => "MongoDB".to_owned(),
         }

@@ -10,7 +10,7 @@ use mongodb::{
 use retention_core::ports::{IAuditStorePort, IStatePort};
 use retention_mongo::{MongoState, MongoStore};
 use retention_sql::{SqlState, SqlStore};
-use sqlx::{ConnectOptions, Connection, Pool, pool::PoolOptions, sqlite::SqliteSynchronous};
+use sqlx::{ConnectOptions, Connection, Pool, mysql::MySqlPoolOptions, pool::PoolOptions, sqlite::SqliteSynchronous};
 use tokio::time::{sleep, timeout};
 
 use super::Address;
@@ -28,10 +28,12 @@ pub(super) struct Adapters {
 
 pub(super) async fn connect(address: &Address) -> Result<Adapters, String> {
     macro_rules! sql {
-        ($options:expr) => {{
+        ($options:expr $(, $replicas:expr)?) => {{
             let pool = pool($options).await?;
+            let store = SqlStore::new(pool.clone());
+            $(let store = $replicas.fold(store, SqlStore::with_replica);)?
             Ok(Adapters {
-                store: Arc::new(SqlStore::new(pool.clone())),
+                store: Arc::new(store),
                 state: Arc::new(SqlState::new(pool.clone())),
                 close: Box::new(move || {
                     let pool = pool.clone();
@@ -42,7 +44,12 @@ pub(super) async fn connect(address: &Address) -> Result<Adapters, String> {
     }
     match address {
         Address::Postgres(options) => sql!(*options.clone()),
-        Address::MySql(options) => sql!(*options.clone()),
+        Address::MySql(options, replicas) => {
+            let lazy = |replica| {
+                MySqlPoolOptions::new().max_connections(1).acquire_timeout(PATIENCE).connect_lazy_with(replica)
+            };
+            sql!(*options.clone(), replicas.iter().cloned().map(lazy))
+        }
         Address::Sqlite(options) if !options.get_filename().is_file() => {
             Err("there is no such file; correct the path, which is relative to the configuration".to_owned())
         }
