@@ -65,7 +65,7 @@ impl SqlSession {
         let settings = dialect.pick(
             "SET plan_cache_mode = force_generic_plan; SET jit = off",
             "SET SESSION TRANSACTION ISOLATION LEVEL READ COMMITTED",
-            "PRAGMA cache_size = -65536",
+            "PRAGMA cache_size = -65536; PRAGMA wal_autocheckpoint = 16000",
         );
         session.run(settings).await?;
         Ok(session)

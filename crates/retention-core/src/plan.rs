@@ -79,7 +79,7 @@ pub(crate) struct Plan {
     pub(crate) entry: u64,
     pub(crate) reach: Reach,
     pub(crate) ticket: Option<Override>,
-    pub(crate) named: HashMap<TenantId, Terms>,
+    pub(crate) named: foldhash::HashMap<TenantId, Terms>,
     /// The terms of every tenant that is not named.
     pub(crate) defaults: Terms,
     /// The holds on any tenant in reach, oldest first.
@@ -142,7 +142,7 @@ impl Plan {
         };
 
         let entry = |tenant: &TenantId| (tenant.clone(), terms(Some(tenant)));
-        let named: HashMap<_, _> = match reach.listed() {
+        let named: foldhash::HashMap<_, _> = match reach.listed() {
             Some(listed) => listed.iter().map(entry).collect(),
             None => protected().chain(namesakes.keys()).chain(&facts.directory).map(entry).collect(),
         };
@@ -294,6 +294,18 @@ impl Predicate {
     /// The same, for the rows that one source answers for and that hold this value as their tenant.
     pub fn cutoff_of(&self, source: usize, tenant: &Value) -> Option<DateTime<Utc>> {
         self.plan.terms(&self.tenant(tenant)?)?.cutoff(self.deleting_scope(source)?)
+    }
+
+    /// The tenants with terms of their own, or that the predicate is limited to.
+    pub fn named_tenants(&self) -> impl ExactSizeIterator<Item = &TenantId> {
+        self.plan.named.keys()
+    }
+
+    /// For each source, the cutoff of a tenant, or with `None` of every tenant that is not named.
+    pub fn cutoffs(&self, tenant: Option<&TenantId>) -> Vec<Option<DateTime<Utc>>> {
+        let terms =
+            tenant.map_or(self.tenants().is_none().then_some(&self.plan.defaults), |tenant| self.plan.terms(tenant));
+        (0..self.table.sources().len()).map(|source| terms?.cutoff(self.deleting_scope(source)?)).collect()
     }
 
     /// The one source that answers for a row, so that searching source by source finds no row twice.

@@ -10,8 +10,8 @@ use chrono::{DateTime, Utc};
 use futures::{StreamExt, future::try_join_all};
 
 use crate::{
-    Predicate, Row, Value,
-    ports::{RowStream, StoreResult},
+    Predicate, Row, Survey, Value,
+    ports::{IAuditQueryPort, RowStream, StoreErrorKind, StoreResult},
 };
 
 /// Rows that one statement brings at most.
@@ -21,7 +21,7 @@ const PROBES: usize = 2_500;
 /// A row reached through an index costs about as much as this many rows swept.
 const ROWS_SWEPT_PER_ROW_PROBED: u64 = 16;
 /// Listing and probing a tenant costs about as much as this many rows swept.
-const ROWS_SWEPT_PER_TENANT: u64 = 100;
+const ROWS_SWEPT_PER_TENANT: u64 = 16;
 
 /// Each different cutoff may need a statement, which costs about as much as this many rows swept.
 const ROWS_SWEPT_PER_BOUND: u64 = 1_000;
@@ -84,14 +84,59 @@ pub trait IRowSearchPort: Send + Sync + 'static {
 
     /// In storage order, all rows that match a source and may be older than `before`.
     fn sweep(self: Arc<Self>, before: DateTime<Utc>) -> RowStream;
+
+    /// The rows that a sweep would bring, summed up by the store; `None` if it cannot, or if a foreign key could keep one.
+    async fn groups(&self, _predicate: &Predicate) -> StoreResult<Option<Vec<Group>>> {
+        Ok(None)
+    }
 }
 
-/// Implements [`IAuditQueryPort::find`](crate::ports::IAuditQueryPort::find).
+/// Rows with the same tenant and sources, whose times the store orders as the engine does.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Group {
+    /// The oldest of them. Its key does not matter.
+    pub oldest: Row,
+    /// The time of the newest.
+    pub newest: Value,
+    /// How many they are.
+    pub rows: u64,
+}
+
+/// Implements [`IAuditQueryPort::summarize`], letting the store count where it would have to read the whole table anyway.
+pub async fn summarize(
+    part: Arc<impl IRowSearchPort>,
+    query: &dyn IAuditQueryPort,
+    predicate: Predicate,
+    forced: Forced,
+) -> StoreResult<Survey> {
+    let chunks = choose(&*part, &predicate, forced).await?;
+    // A hold usually splits a group.
+    if chunks.is_none() && predicate.plan.holds.is_empty() && predicate.latest_cutoff().is_some() {
+        match part.groups(&predicate).await.map(|groups| Survey::of_groups(groups?, &predicate)) {
+            Ok(Some(survey)) => return Ok(survey),
+            Err(error) if error.kind != StoreErrorKind::Timeout => return Err(error),
+            _ => {}
+        }
+    }
+    Survey::of(read(part, predicate.clone(), chunks, forced), &predicate, query).await
+}
+
+/// Implements [`IAuditQueryPort::find`].
 pub fn find(part: Arc<impl IRowSearchPort>, predicate: Predicate, forced: Forced) -> RowStream {
+    Box::pin(try_stream! {
+        let chunks = choose(&*part, &predicate, forced).await?;
+        for await rows in read(part, predicate, chunks, forced) {
+            yield rows?;
+        }
+    })
+}
+
+/// Makes the probes, or with none sweeps.
+fn read(part: Arc<impl IRowSearchPort>, predicate: Predicate, chunks: Option<Vec<Chunk>>, forced: Forced) -> RowStream {
     let page = if forced == Forced::Probe { 3 } else { PAGE };
     Box::pin(try_stream! {
         let Some(latest) = predicate.latest_cutoff() else { return };
-        let Some(mut chunks) = choose(&*part, &predicate, forced).await? else {
+        let Some(mut chunks) = chunks else {
             for await rows in part.sweep(latest) {
                 yield rows?;
             }
@@ -139,10 +184,11 @@ impl Chunk {
     }
 }
 
-/// The probes to make, or `None` if a sweep is cheaper. Rows fetched while deciding are kept, so that a night with
-/// little to delete probes once.
+/// The probes to make, or `None` if a sweep is cheaper. Rows fetched while deciding are kept.
 async fn choose(part: &impl IRowSearchPort, predicate: &Predicate, forced: Forced) -> StoreResult<Option<Vec<Chunk>>> {
-    let Some(index) = part.index().filter(|_| forced != Forced::Sweep) else { return Ok(None) };
+    let Some(index) = part.index().filter(|_| forced != Forced::Sweep && predicate.latest_cutoff().is_some()) else {
+        return Ok(None);
+    };
     let rows = if forced == Forced::Probe { u64::from(u32::MAX) } else { part.estimate_rows().await? };
     let most_tenants = (rows / ROWS_SWEPT_PER_TENANT).min(1_000_000) as usize;
     if rows < PAGE as u64 || (index == Index::Tenant && predicate.plan.named.len() > most_tenants) {
@@ -177,9 +223,11 @@ async fn choose(part: &impl IRowSearchPort, predicate: &Predicate, forced: Force
 
     let most_rows = rows / ROWS_SWEPT_PER_ROW_PROBED;
     let mut expected = 0;
-    for pair in chunks.chunks_mut(2) {
+    for (number, pair) in chunks.chunks_mut(2).enumerate() {
+        // A backlog shows in the first count, which costs a fraction of a fetch.
+        let only_count = number == 0 || expected >= 4 * PAGE as u64;
         let sizes = try_join_all(pair.iter_mut().map(|chunk| async move {
-            if expected >= 4 * PAGE as u64 || chunk.fetch(part, predicate, PAGE).await? == PAGE {
+            if only_count || chunk.fetch(part, predicate, PAGE).await? == PAGE {
                 return part.count(predicate, chunk.source, &chunk.probes, most_rows - expected + 1).await;
             }
             Ok(chunk.rows.as_ref().map_or(0, Vec::len) as u64)

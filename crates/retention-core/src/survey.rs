@@ -1,13 +1,13 @@
 //! Counts rows by what becomes of them. Preview, check and the executor all sift rows here, so they agree.
 
-use std::collections::HashMap;
-
 use chrono::{DateTime, Utc};
+use foldhash::HashMap;
 use futures::TryStreamExt;
 
 use crate::{
     Party, Predicate, Row, Scope, Standing, TenantId, Verdict,
     ports::{Expired, IAuditQueryPort, RowStream, StoreResult},
+    search::Group,
     time::Readings,
 };
 
@@ -80,6 +80,22 @@ impl Survey {
             }
         }
         Ok(survey)
+    }
+
+    /// Counts groups that the store has summed up, if that settles every row: a group that may go only in part does not.
+    pub(crate) fn of_groups(groups: Vec<Group>, predicate: &Predicate) -> Option<Self> {
+        let mut survey = Self::default();
+        for Group { oldest, newest, rows } in groups {
+            match predicate.judge_span(&oldest, &newest) {
+                Verdict::Known { tenant, scope, time, standing: Standing::Expired } => {
+                    survey.see(tenant, scope, time).add_expired(time, rows)
+                }
+                Verdict::UnknownTenant => survey.unknown_tenant += rows,
+                Verdict::OutOfReach => {}
+                _ => return None,
+            }
+        }
+        Some(survey)
     }
 
     /// Counts a page, and returns the rows of it that may go.

@@ -27,6 +27,8 @@ pub(crate) fn statement(sql: &str) -> AssertSqlSafe<&str> {
 #[derive(Clone, Copy, PartialEq)]
 pub(crate) enum Mode {
     Read,
+    /// For one read of a whole table, planned as the server likes.
+    Scan,
     /// For a batch: rows that it has read cannot change or gain a child unnoticed before it commits.
     Delete,
     /// For a drop, which waits only briefly for its locks.
@@ -46,7 +48,7 @@ pub(crate) trait Session: Send {
     /// The cells of `SELECT {columns} {rest}`, column by column. An engine may pack them, as a row costs more than a cell.
     async fn fetch_columns(&mut self, columns: &[&str], rest: &str) -> StoreResult<Vec<Vec<Value>>>;
 
-    /// Deletes those of the rows that are as they were found in one statement, if the engine can, and returns how many.
+    /// Deletes the rows in one statement provided that all are as they were found, if the engine can, and returns how many went.
     async fn delete_unchanged(&mut self, _mapping: &Mapping, _rows: &[&Row]) -> StoreResult<Option<u64>> {
         Ok(None)
     }

@@ -22,6 +22,7 @@ mod filter;
 mod mapping;
 #[cfg(feature = "mysql")]
 mod mysql;
+mod narrowing;
 mod part;
 #[cfg(feature = "postgres")]
 mod postgres;

@@ -223,7 +223,7 @@ impl Mapping {
             ColumnKind::Text => text(),
             _ => number(),
         };
-        let operator = if matches!(bound, Some(Value::Text(_))) { "<" } else { "<=" };
+        let operator = if column.kind == ColumnKind::Date { "<=" } else { "<" };
         bound.map_or("TRUE".to_owned(), |bound| format!("{} {operator} {}", column.sql, self.dialect.literal(&bound)))
     }
 

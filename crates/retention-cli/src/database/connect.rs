@@ -15,7 +15,10 @@ use tokio::time::{sleep, timeout};
 
 use super::Address;
 
-const CONNECTIONS: u32 = 8;
+/// The engine takes half of a pool: three lanes, and two readers that stay ahead of them.
+const CONNECTIONS: u32 = 10;
+/// Batches rewrite the same index pages, so a checkpoint every 64 MB copies far less than SQLite's own, every 4 MB.
+const SQLITE_SETTINGS: [(&str, &str); 2] = [("wal_autocheckpoint", "16000"), ("cache_size", "-8000")];
 const PATIENCE: Duration = Duration::from_secs(5);
 /// A connection that has idled this long is tested before use, since a server or firewall may have dropped it.
 const STALE_AFTER: Duration = Duration::from_secs(5);
@@ -53,7 +56,10 @@ pub(super) async fn connect(address: &Address) -> Result<Adapters, String> {
         Address::Sqlite(options) if !options.get_filename().is_file() => {
             Err("there is no such file; correct the path, which is relative to the configuration".to_owned())
         }
-        Address::Sqlite(options) => sql!(options.clone().synchronous(SqliteSynchronous::Full)),
+        Address::Sqlite(options) => {
+            let durable = options.clone().synchronous(SqliteSynchronous::Full);
+            sql!(SQLITE_SETTINGS.into_iter().fold(durable, |options, (name, value)| options.pragma(name, value)))
+        }
         Address::Mongo(url) => mongo(*url.clone()).await.map_err(|error| error.kind.to_string()),
     }
 }

@@ -31,6 +31,20 @@ impl Retention {
         }
     }
 
+    /// Refuses a built-in ticket that cannot be confirmed, before its prune takes the lease from everyone and counts rows.
+    pub(super) async fn screen_ticket(&self, view: &View, caller: &Caller, id: &str) -> Result<()> {
+        if !matches!(self.approvals, Approvals::BuiltIn) {
+            return Ok(());
+        }
+        match self.find_ticket(view, caller, id).await {
+            // Whether its prune is alive shows at the lease.
+            Ok(ticket) if ticket.status == TicketStatus::Executing => Ok(()),
+            Ok(ticket) => Ok(must_be_approved(&ticket)?),
+            Err(Error::NotFound(_)) => Err(ApprovalError::Unknown.into()),
+            Err(error) => Err(error),
+        }
+    }
+
     pub(super) fn must_use_built_in_approval(&self) -> Result<()> {
         let elsewhere = || {
             Error::WrongState(
@@ -38,6 +52,15 @@ impl Retention {
             )
         };
         matches!(self.approvals, Approvals::BuiltIn).then_some(()).ok_or_else(elsewhere)
+    }
+}
+
+fn must_be_approved(ticket: &Ticket) -> Result<(), ApprovalError> {
+    match ticket.status {
+        TicketStatus::Approved => Ok(()),
+        TicketStatus::Requested | TicketStatus::Rejected => Err(ApprovalError::NotApproved),
+        TicketStatus::Expired => Err(ApprovalError::Expired),
+        TicketStatus::Executing | TicketStatus::Finished | TicketStatus::Verified => Err(ApprovalError::UsedUp),
     }
 }
 
@@ -70,12 +93,7 @@ impl ISensitiveOperationApprovalPort for BuiltIn {
     async fn confirm(&self, operation: &SensitiveOperation) -> Result<Approval, ApprovalError> {
         let debited = self.0.journal.commit(&operation.actor, |view| async move {
             let mut ticket = self.ticket(&view, operation).await?;
-            match ticket.status {
-                TicketStatus::Approved => Ok(()),
-                TicketStatus::Requested | TicketStatus::Rejected => Err(ApprovalError::NotApproved),
-                TicketStatus::Expired => Err(ApprovalError::Expired),
-                TicketStatus::Executing | TicketStatus::Finished | TicketStatus::Verified => Err(ApprovalError::UsedUp),
-            }?;
+            must_be_approved(&ticket)?;
             if let Some(mismatch) = self.mismatch(&view, &ticket, operation).await? {
                 return Err(ApprovalError::Mismatch(mismatch).into());
             }

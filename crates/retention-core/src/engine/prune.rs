@@ -70,7 +70,9 @@ impl Retention {
     ) -> Result<RunReport> {
         check_ticket_id(ticket)?;
         let pruned = async {
-            let (covers, terms) = self.resolve_prune(&self.journal.view().await?, caller, request).await?;
+            let view = self.journal.view().await?;
+            let (covers, terms) = self.resolve_prune(&view, caller, request).await?;
+            self.screen_ticket(&view, caller, ticket).await?;
             let prune = Some(Prune { ticket: ticket.to_owned(), covers, periods: terms.periods });
             let (actor, reach) = (caller.actor.clone(), Reach::Tenant(request.tenant.clone()));
             execute(self, Order { actor, reach, prune, due: None }, control).await

@@ -9,7 +9,7 @@ use crate::{
     Failure, RunDetails, RunReport, RunResult, RunStatus, RunSummary, Scope, TenantId, TenantOutcome, plan::Plan,
 };
 
-type Counts = HashMap<(TenantId, Scope), u64>;
+type Counts = foldhash::HashMap<(TenantId, Scope), u64>;
 
 pub(super) struct Books {
     /// Rows removed under the current plan and not yet written as results, by store and table.

@@ -42,6 +42,11 @@ impl Preview {
             }
             self.notes.clear();
         }
+        // Unlike a run's, these are in no ledger, and the caller may not be told.
+        self.failures
+            .iter()
+            .filter(|_| caller.tenant.is_some())
+            .for_each(|failure| tracing::warn!(%failure, "a preview is incomplete"));
         self.failures = Failure::seen_by(self.failures, caller);
         self
     }

@@ -92,7 +92,9 @@ impl TimeMapping {
 
     /// Every number that reads as before `cutoff` is below this.
     pub fn number_bound(&self, cutoff: DateTime<Utc>) -> Option<i64> {
-        Some((cutoff.timestamp() + 1).saturating_mul(self.unit?.per_second()))
+        let per_second = self.unit?.per_second();
+        let fraction = u64::from(cutoff.timestamp_subsec_nanos()).div_ceil(1_000_000_000 / per_second as u64);
+        Some(cutoff.timestamp().saturating_mul(per_second).saturating_add(fraction as i64))
     }
 
     /// Every zoneless time or date that reads as before `cutoff` is below this.

@@ -1,13 +1,13 @@
 //! Drops a shard or partition whose every row may go.
 
 use retention_core::{
-    Row, Value,
-    ports::{ColumnKind, Demolition, StoreError, StoreResult},
+    Row,
+    ports::{Demolition, StoreError, StoreResult},
 };
 
 use super::SqlPart;
 use crate::{
-    dialect::{Cells, Mode, Session},
+    dialect::{Mode, Session},
     shape::Key,
 };
 
@@ -44,10 +44,10 @@ impl SqlPart {
     }
 
     async fn admit_all(&self, session: &mut dyn Session, demolition: &mut Demolition) -> StoreResult<bool> {
-        let (mapping, time) = (&self.mapping, &self.mapping.time.column);
-        if !time.untyped && !matches!(time.kind, ColumnKind::Text | ColumnKind::Number) {
-            return self.admit_groups(session, demolition).await;
+        if let Some(groups) = self.groups(session, "TRUE").await? {
+            return Ok(groups.iter().all(|group| demolition.admit(&group.oldest, &group.newest, group.rows)));
         }
+        let mapping = &self.mapping;
         let mut admit = |rows: Vec<Row>| rows.iter().all(|row| demolition.admit(row, &row.time, 1));
         if mapping.key == Key::Position {
             let pages = mapping.dialect.size(session, &mapping.shape).await?.pages;
@@ -67,22 +67,5 @@ impl SqlPart {
                 (admitted, _) => return Ok(admitted),
             }
         }
-    }
-
-    /// Where the server orders times as the engine does, it can sum up each tenant's rows.
-    async fn admit_groups(&self, session: &mut dyn Session, demolition: &mut Demolition) -> StoreResult<bool> {
-        let (mapping, time) = (&self.mapping, &self.mapping.time.column.read);
-        let exact =
-            |column: &crate::shape::Column| column.text.clone().filter(|_| column.loose).unwrap_or(column.read.clone());
-        let tenant = mapping.tenant.as_ref().map_or("0 + 0".to_owned(), |tenant| exact(&tenant.column));
-        let (matched, table) = (&mapping.matched, &mapping.shape.relation.from);
-        let sql = format!(
-            "SELECT {tenant}, {matched}, COUNT(*), COUNT({time}), MIN({time}), MAX({time}) FROM {table} AS t GROUP BY 1, 2"
-        );
-        Ok(session.fetch(&sql).await?.iter().all(|group| {
-            let tenant = mapping.tenant.as_ref().map_or(Value::Null, |tenant| tenant.decode(group[0].clone()));
-            let oldest = Row { key: Value::Null, tenant, time: group[4].clone(), matched: group.number(1) as u64 };
-            group[2] == group[3] && demolition.admit(&oldest, &group[5], group.number(2) as u64)
-        }))
     }
 }

@@ -4,6 +4,7 @@ mod contents;
 mod delete;
 mod demolish;
 mod family;
+mod groups;
 mod probe;
 mod sweep;
 
@@ -16,7 +17,7 @@ use async_trait::async_trait;
 use family::Family;
 use probe::Searcher;
 use retention_core::{
-    Finding, Predicate, Row, Severity, Value,
+    Finding, Predicate, Row, Severity, Survey, Value,
     ports::{Content, IAuditQueryPort, Part, RowStream, StoreResult},
     search,
     source::Table,
@@ -81,6 +82,11 @@ impl SqlPart {
         Ok(Part { name, identity, referrers, children, period, max_lanes, query: part.clone(), delete: part })
     }
 
+    /// The server keeps older rows out of a partition, unlike a date shard.
+    fn starts_after_cutoff(&self, predicate: &Predicate) -> bool {
+        self.mapping.partition_period().is_some_and(|period| Some(period.start) >= predicate.latest_cutoff())
+    }
+
     async fn size(&self) -> StoreResult<Size> {
         self.mapping.dialect.size(&mut *self.store.begin(Mode::Read).await?, &self.mapping.shape).await
     }
@@ -110,12 +116,18 @@ impl SqlPart {
 #[async_trait]
 impl IAuditQueryPort for SqlPart {
     fn find(self: Arc<Self>, predicate: Predicate) -> RowStream {
-        // The server keeps older rows out of a partition, unlike a date shard.
-        if self.mapping.partition_period().is_some_and(|period| Some(period.start) >= predicate.latest_cutoff()) {
+        if self.starts_after_cutoff(&predicate) {
             return Box::pin(futures::stream::empty());
         }
         let forced = self.store.search;
         search::find(Arc::new(Searcher::new(self, &predicate)), predicate, forced)
+    }
+
+    async fn summarize(self: Arc<Self>, predicate: Predicate) -> StoreResult<Survey> {
+        if self.starts_after_cutoff(&predicate) {
+            return Ok(Survey::default());
+        }
+        search::summarize(Arc::new(Searcher::new(self.clone(), &predicate)), &*self, predicate, self.store.search).await
     }
 
     fn all(self: Arc<Self>) -> RowStream {

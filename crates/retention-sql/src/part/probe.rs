@@ -8,7 +8,7 @@ use chrono::{DateTime, Utc};
 use retention_core::{
     Predicate, Row, TenantId, Value,
     ports::{ColumnKind, RowStream, StoreResult},
-    search::{IRowSearchPort, Index as Lead, Probe},
+    search::{Group, IRowSearchPort, Index as Lead, Probe},
     source::Test,
 };
 
@@ -19,8 +19,13 @@ use crate::{
     shape::Index,
 };
 
+/// A longer list costs more to send with every window than the rows that it spares.
+const MOST_TENANTS_IN_A_WINDOW: usize = 2_500;
+const MOST_TENANTS_IN_A_STATEMENT: usize = 20_000;
+
 pub(super) struct Searcher {
     part: Arc<SqlPart>,
+    predicate: Predicate,
     index: Option<(Lead, Index)>,
 }
 
@@ -62,7 +67,7 @@ impl Searcher {
         let index = rated
             .max_by_key(|((rating, _), index)| (*rating, index.columns.len()))
             .map(|((_, lead), index)| (lead, index.clone()));
-        Self { part, index }
+        Self { part, predicate: predicate.clone(), index }
     }
 
     fn table(&self) -> String {
@@ -210,6 +215,23 @@ impl IRowSearchPort for Searcher {
     }
 
     fn sweep(self: Arc<Self>, before: DateTime<Utc>) -> RowStream {
-        self.part.clone().sweep(self.part.mapping.may_expire(before))
+        let mapping = &self.part.mapping;
+        self.part.clone().sweep(
+            mapping
+                .expired_by_tenant(&self.predicate, MOST_TENANTS_IN_A_WINDOW)
+                .unwrap_or_else(|| mapping.may_expire(before)),
+        )
+    }
+
+    async fn groups(&self, predicate: &Predicate) -> StoreResult<Option<Vec<Group>>> {
+        match self
+            .part
+            .mapping
+            .expired_by_tenant(predicate, MOST_TENANTS_IN_A_STATEMENT)
+            .filter(|_| self.part.family.is_empty())
+        {
+            Some(expired) => self.part.groups(&mut *self.part.store.begin(Mode::Scan).await?, &expired).await,
+            None => Ok(None),
+        }
     }
 }

@@ -17,7 +17,7 @@ use crate::{
 };
 
 /// About ten thousand rows of a usual size.
-const PAGES_PER_WINDOW: u64 = 384;
+const PAGES_PER_WINDOW: u64 = 512;
 const SAMPLED_AT_EACH_END: usize = 100;
 
 impl SqlPart {

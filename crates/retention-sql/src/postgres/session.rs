@@ -5,9 +5,9 @@ use retention_core::{
 };
 use sqlx::{PgPool, Postgres, Row as _, Transaction, postgres::PgRow};
 
-use super::wire::{Array, Cell};
+use super::wire::{Array, Cell, Cells};
 use crate::{
-    dialect::{Mode, Session, join, packed, statement, store_error},
+    dialect::{Mode, Session, packed, statement, store_error},
     mapping::Mapping,
 };
 
@@ -23,6 +23,7 @@ struct PgSession(Transaction<'static, Postgres>);
 pub(super) async fn begin(pool: &PgPool, mode: Mode) -> StoreResult<Box<dyn Session>> {
     let (isolation, settings) = match mode {
         Mode::Read => ("READ COMMITTED", BY_KEY_OR_INDEX),
+        Mode::Scan => ("READ COMMITTED", "SET LOCAL lock_timeout = '5s'"),
         // One snapshot does the work of row locks, which would need the UPDATE privilege. If a row changes or gains a child
         // after the batch has looked, the delete or its cascade fails, and the batch is tried again.
         Mode::Delete => ("REPEATABLE READ", BY_KEY_OR_INDEX),
@@ -69,41 +70,36 @@ impl Session for PgSession {
 
     async fn fetch_columns(&mut self, columns: &[&str], rest: &str) -> StoreResult<Vec<Vec<Value>>> {
         let row = self.rows(&packed(columns, rest, |column| format!("array_agg({column})"))).await?.remove(0);
-        let cells = |at| {
-            Ok(row
-                .try_get_unchecked::<Option<Vec<Cell>>, _>(at)?
-                .unwrap_or_default()
-                .into_iter()
-                .map(|Cell(value)| value)
-                .collect())
-        };
+        let cells = |at| row.try_get_unchecked(at).map(|Cells(values)| values);
         (0..columns.len()).map(cells).collect::<Result<_, _>>().map_err(failure)
     }
 
-    /// A `ctid` is reused after a vacuum, so each row is matched on its tenant, time and sources too.
+    /// A `ctid` is reused after a vacuum, so the statement first compares each row's tenant, time and sources with those
+    /// that were judged. Doing that for all rows at once costs half as much as joining them one by one.
     async fn delete_unchanged(&mut self, mapping: &Mapping, rows: &[&Row]) -> StoreResult<Option<u64>> {
         let Mapping { tenant, time, matched, .. } = mapping;
-        let sources: Vec<_> = rows.iter().map(|row| Value::Integer(row.matched.into())).collect();
+        // The order in which the server reads them. Any other would only fail the comparison.
+        let mut rows = rows.to_vec();
+        rows.sort_by_key(|row| if let Value::Integer(position) = row.key { position } else { 0 });
+        let (matched, sources) =
+            (format!("({matched})::int8"), Vec::from_iter(rows.iter().map(|row| Value::Integer(row.matched.into()))));
         let mut facts = vec![
-            (matched.as_str(), Some(Array::integers(sources.iter()))),
+            (&matched, Some(Array::integers(sources.iter()))),
             (&time.column.read, Array::of(time.column.kind, rows.iter().map(|row| &row.time))),
         ];
         facts.extend(
-            tenant.iter().map(|tenant| {
-                (&*tenant.column.read, Array::of(tenant.column.kind, rows.iter().map(|row| &row.tenant)))
-            }),
+            tenant
+                .iter()
+                .map(|tenant| (&tenant.column.read, Array::of(tenant.column.kind, rows.iter().map(|row| &row.tenant)))),
         );
         let same = facts
             .iter()
             .zip(2..)
-            .map(|((fact, _), at)| format!("{fact} IS NOT DISTINCT FROM found.c{at}"))
+            .map(|((fact, _), at)| format!("array_agg({fact}) = ${at}"))
             .collect::<Vec<_>>()
             .join(" AND ");
-        let found = join((1..=facts.len() + 1).map(|at| format!("unnest(${at}) AS c{at}")));
-        let sql = format!(
-            "DELETE FROM {} USING (SELECT {found}) AS found WHERE t.ctid = found.c1 AND {same}",
-            mapping.by_key()
-        );
+        let these = format!("FROM {} WHERE t.ctid = ANY ($1)", mapping.by_key());
+        let sql = format!("DELETE {these} AND (SELECT {same} {these})");
 
         let mut query =
             sqlx::query(statement(&sql)).persistent(false).bind(Array::positions(rows.iter().map(|row| &row.key)));

@@ -27,41 +27,59 @@ const MICROS_PER_DAY: i64 = 86_400_000_000;
 
 pub(super) struct Cell(pub(super) Value);
 
-impl Type<Postgres> for Cell {
-    fn type_info() -> PgTypeInfo {
-        PgTypeInfo::with_oid(Oid(TEXT))
-    }
-}
+/// A one-dimensional array, or none for NULL. sqlx's own decoder clones a type for each element, which doubles the cost.
+pub(super) struct Cells(pub(super) Vec<Value>);
 
 impl Decode<'_, Postgres> for Cell {
     fn decode(value: PgValueRef<'_>) -> Result<Self, BoxDynError> {
-        if value.is_null() {
-            return Ok(Self(Value::Null));
-        }
-        let bytes = value.as_bytes()?;
-        let int8 = || bytes.try_into().map(i64::from_be_bytes);
-        let int4 = || bytes.try_into().map(i32::from_be_bytes);
-        // Infinity and far dates have no instant.
-        let time = |micros: i64, kind: fn(DateTime<Utc>) -> Value| {
-            micros.checked_add(EPOCH_MICROS).and_then(DateTime::from_timestamp_micros).map_or(Value::Other, kind)
-        };
-        Ok(Self(match value.type_info().oid().unwrap_or_default().0 {
-            BOOL => Value::Bool(bytes == [1]),
-            BYTEA => Value::Bytes(bytes.to_vec()),
-            INT8 => int8()?.into(),
-            INT4 => i64::from(int4()?).into(),
-            TEXT => Value::Text(value.as_str()?.to_owned()),
-            TID => Value::Integer(bytes.iter().fold(0, |position, byte| position << 8 | i128::from(*byte))),
-            FLOAT8 => Value::Float(f64::from_be_bytes(bytes.try_into()?)),
-            DATE => {
-                time(i64::from(int4()?).saturating_mul(MICROS_PER_DAY), |midnight| Value::Date(midnight.date_naive()))
-            }
-            TIMESTAMP => time(int8()?, |utc| Value::Local(utc.naive_utc())),
-            TIMESTAMPTZ => time(int8()?, Value::Instant),
-            UUID => Value::Uuid(Uuid::from_slice(bytes).map_err(|error| error.to_string())?),
-            _ => Value::Other,
-        }))
+        let oid = value.type_info().oid().unwrap_or_default().0;
+        Ok(Self(if value.is_null() { Value::Null } else { decode(oid, value.as_bytes()?)? }))
     }
+}
+
+impl Decode<'_, Postgres> for Cells {
+    fn decode(value: PgValueRef<'_>) -> Result<Self, BoxDynError> {
+        fn take_int4(bytes: &mut &[u8]) -> Result<i32, BoxDynError> {
+            Ok(i32::from_be_bytes(bytes.split_off(..4).ok_or("an array is cut short")?.try_into()?))
+        }
+        if value.is_null() {
+            return Ok(Self(Vec::new()));
+        }
+        let bytes = &mut value.as_bytes()?;
+        let [_dimensions, _flags, oid, count, _first_index] = [(); 5].map(|()| take_int4(bytes));
+        let (oid, count) = (oid? as u32, usize::try_from(count?)?);
+        let mut values = Vec::with_capacity(count);
+        for _ in 0..count {
+            values.push(match usize::try_from(take_int4(bytes)?) {
+                Ok(length) => decode(oid, bytes.split_off(..length).ok_or("an array is cut short")?)?,
+                Err(_) => Value::Null,
+            });
+        }
+        Ok(Self(values))
+    }
+}
+
+fn decode(oid: u32, bytes: &[u8]) -> Result<Value, BoxDynError> {
+    let int8 = || bytes.try_into().map(i64::from_be_bytes);
+    let int4 = || bytes.try_into().map(i32::from_be_bytes);
+    // Infinity and far dates have no instant.
+    let time = |micros: i64, kind: fn(DateTime<Utc>) -> Value| {
+        micros.checked_add(EPOCH_MICROS).and_then(DateTime::from_timestamp_micros).map_or(Value::Other, kind)
+    };
+    Ok(match oid {
+        BOOL => Value::Bool(bytes == [1]),
+        BYTEA => Value::Bytes(bytes.to_vec()),
+        INT8 => int8()?.into(),
+        INT4 => i64::from(int4()?).into(),
+        TEXT => Value::Text(str::from_utf8(bytes)?.to_owned()),
+        TID => Value::Integer(bytes.iter().fold(0, |position, byte| position << 8 | i128::from(*byte))),
+        FLOAT8 => Value::Float(f64::from_be_bytes(bytes.try_into()?)),
+        DATE => time(i64::from(int4()?).saturating_mul(MICROS_PER_DAY), |midnight| Value::Date(midnight.date_naive())),
+        TIMESTAMP => time(int8()?, |utc| Value::Local(utc.naive_utc())),
+        TIMESTAMPTZ => time(int8()?, Value::Instant),
+        UUID => Value::Uuid(Uuid::from_slice(bytes).map_err(|error| error.to_string())?),
+        _ => Value::Other,
+    })
 }
 
 /// An array parameter, already encoded.

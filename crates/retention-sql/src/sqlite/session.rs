@@ -10,7 +10,7 @@ use crate::dialect::{Mode, Session, packed, statement, store_error};
 struct SqliteSession(Transaction<'static, Sqlite>);
 
 pub(super) async fn begin(pool: &SqlitePool, mode: Mode) -> StoreResult<Box<dyn Session>> {
-    let begin = if mode == Mode::Read { "BEGIN" } else { "BEGIN IMMEDIATE" };
+    let begin = if matches!(mode, Mode::Read | Mode::Scan) { "BEGIN" } else { "BEGIN IMMEDIATE" };
     Ok(Box::new(SqliteSession(pool.begin_with(begin).await.map_err(failure)?)))
 }
 

@@ -1,0 +1,42 @@
+//! Has the server sum rows up by tenant and sources, which spares sending them.
+
+use retention_core::{
+    Row, Value,
+    ports::{ColumnKind, StoreResult},
+    search::Group,
+};
+
+use super::SqlPart;
+use crate::dialect::{Cells, Session};
+
+impl SqlPart {
+    /// `None` unless the server orders these times as the engine does, so that the oldest and newest speak for all.
+    pub(super) async fn groups(&self, session: &mut dyn Session, condition: &str) -> StoreResult<Option<Vec<Group>>> {
+        let (mapping, time) = (&self.mapping, &self.mapping.time.column);
+        let may_be_numbers = time.untyped && mapping.table.time().unit.is_some();
+        if matches!(time.kind, ColumnKind::Text | ColumnKind::Number | ColumnKind::Json)
+            || (time.untyped && !may_be_numbers)
+        {
+            return Ok(None);
+        }
+        let tenant = match mapping.tenant.as_ref().map(|tenant| &tenant.column) {
+            None => "0 + 0".to_owned(),
+            Some(column) if column.kind == ColumnKind::Json => return Ok(None),
+            Some(column) if column.untyped => format!("{} COLLATE BINARY", column.sql),
+            Some(column) => column.text.clone().filter(|_| column.loose).unwrap_or(column.read.clone()),
+        };
+        let (matched, at, table) = (&mapping.matched, &time.read, mapping.by_key());
+        let sql = format!(
+            "SELECT {tenant}, {matched}, COUNT(*), COUNT({at}), MIN({at}), MAX({at}) FROM {table} WHERE {condition} GROUP BY 1, 2"
+        );
+        let group = |cells: Vec<Value>| {
+            let tenant = mapping.tenant.as_ref().map_or(Value::Null, |tenant| tenant.decode(cells[0].clone()));
+            let oldest = if cells[2] == cells[3] { cells[4].clone() } else { Value::Null };
+            let oldest = Row { key: Value::Null, tenant, time: oldest, matched: cells.number(1) as u64 };
+            // Numbers sort first, so if the newest is one, all are.
+            let is_ordered = !time.untyped || matches!(cells[5], Value::Integer(_) | Value::Float(_));
+            is_ordered.then(|| Group { oldest, newest: cells[5].clone(), rows: cells.number(2) as u64 })
+        };
+        Ok(session.fetch(&sql).await?.into_iter().map(group).collect())
+    }
+}
