@@ -112,11 +112,13 @@ impl Error {
     /// The rules and the state's keys may name other tenants.
     pub(crate) fn seen_by(self, caller: &Caller) -> Self {
         let withheld = "the platform's operators have the details".to_owned();
-        match (self, caller.party) {
+        let redacted = match (&self, caller.party) {
             (Self::RulesDiffer(_), Party::Tenant) => Self::RulesDiffer(vec![withheld]),
             (Self::StateDamaged(_), Party::Tenant) => Self::StateDamaged(withheld),
-            (error, _) => error,
-        }
+            _ => return self,
+        };
+        tracing::warn!(error = %self, "a tenant's request was refused");
+        redacted
     }
 
     /// What the caller can do about it.

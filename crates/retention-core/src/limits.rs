@@ -24,7 +24,7 @@ impl Default for Limits {
         Self {
             batch_size: 1000,
             max_batches: 10_000,
-            lanes: 3,
+            lanes: 4,
             rows_per_second: None,
             max_runtime: None,
             max_replica_lag: None,

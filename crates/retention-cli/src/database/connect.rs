@@ -15,8 +15,8 @@ use tokio::time::{sleep, timeout};
 
 use super::Address;
 
-/// The engine takes half of a pool: three lanes, and two readers that stay ahead of them.
-const CONNECTIONS: u32 = 10;
+/// The engine takes half of a pool: four lanes, and two readers that stay ahead of them.
+const CONNECTIONS: u32 = 12;
 /// Batches rewrite the same index pages, so a checkpoint every 64 MB copies far less than SQLite's own, every 4 MB.
 const SQLITE_SETTINGS: [(&str, &str); 2] = [("wal_autocheckpoint", "16000"), ("cache_size", "-8000")];
 const PATIENCE: Duration = Duration::from_secs(5);

@@ -98,7 +98,8 @@ impl Session for PgSession {
             .map(|((fact, _), at)| format!("array_agg({fact}) = ${at}"))
             .collect::<Vec<_>>()
             .join(" AND ");
-        let these = format!("FROM {} WHERE t.ctid = ANY ($1)", mapping.by_key());
+        // As a constant, the list would have its selectivity estimated key by key.
+        let these = format!("FROM {} WHERE t.ctid = ANY ((SELECT $1)::tid[])", mapping.by_key());
         let sql = format!("DELETE {these} AND (SELECT {same} {these})");
 
         let mut query =
