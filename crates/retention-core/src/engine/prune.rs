@@ -72,6 +72,7 @@ impl Retention {
         let pruned = async {
             let view = self.journal.view().await?;
             let (covers, terms) = self.resolve_prune(&view, caller, request).await?;
+            self.active_rules(&view).await?;
             self.screen_ticket(&view, caller, ticket).await?;
             let prune = Some(Prune { ticket: ticket.to_owned(), covers, periods: terms.periods });
             let (actor, reach) = (caller.actor.clone(), Reach::Tenant(request.tenant.clone()));
