@@ -42,6 +42,12 @@ pub(crate) fn refused(error: &crate::Error) {
     counter!("retention_policy_store_failures_total").increment(state_failed.into());
 }
 
+/// An alert on a counter's increase misses the event that makes the counter appear.
+pub(crate) fn start_alerted_counters() {
+    counter!("retention_policy_store_failures_total").increment(0);
+    counter!("retention_runs_total", "kind" => "run", "status" => RunStatus::Incomplete.to_string()).increment(0);
+}
+
 pub(crate) fn last_success(at: DateTime<Utc>) {
     gauge!("retention_last_success_timestamp_seconds").set(at.timestamp() as f64);
 }

@@ -50,7 +50,9 @@ fn parse_typed(text: &str) -> Result<Readings> {
     Readings::of(&value, Some(&Zone::utc())).ok_or_else(|| {
         Error::invalid(
             "date",
-            format!("{text:.64?} is not a date; put the year first, as in 2024-03-01 or 2024-03-01T08:00:00+08:00"),
+            format!(
+                "{text:.64?} is not a date; write year, month and day, as in 2024-03-01 or 2024-03-01T08:00:00+08:00"
+            ),
         )
     })
 }

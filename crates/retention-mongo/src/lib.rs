@@ -49,7 +49,8 @@
 //! Collections are never dropped, and the space freed is reused but not returned until `compact` runs.
 //!
 //! Whatever the client's settings, everything goes to the primary, and writes wait up to a minute for a majority.
-//! On a replica set the state is read with `linearizable`, so a deposed primary cannot hide a legal hold.
+//! On a replica set the state is read with `linearizable`, against a deposed primary hiding a legal hold. The server
+//! promises that in full only for a read of one document.
 //!
 //! A `deleteMany` is neither atomic nor retried. If one fails, as in an election, the run fails with its counts marked
 //! inexact, and the next run goes on. They are also inexact if someone else deleted documents of the same batch.

@@ -161,8 +161,8 @@ pub(crate) trait Dialect: Send + Sync {
         )
     }
 
-    /// The statement that creates an index, up to its columns.
-    fn create_index(&self, table: &Relation) -> String;
+    /// The statement that creates an index on a list of quoted columns.
+    fn create_index(&self, table: &Relation, columns: &str) -> String;
 
     /// Keeps writers out of a table until the session ends.
     fn lock_table(&self, table: &Relation) -> Option<String>;

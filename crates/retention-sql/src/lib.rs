@@ -1,4 +1,4 @@
-//! Retention's adapters for PostgreSQL 14+, MySQL 8.0.21+, MariaDB 10.6+ and SQLite, each behind a feature:
+//! Retention's adapters for PostgreSQL 14+, MySQL 8.0.22+, MariaDB 10.6+ and SQLite, each behind a feature:
 //! `postgres`, `mysql` (for both), `sqlite`.
 //!
 //! [`SqlStore`] purges the host's audit tables and [`SqlState`] keeps the engine's own state. Both work on the host's

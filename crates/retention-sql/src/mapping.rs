@@ -204,6 +204,12 @@ impl Mapping {
         Ok(format!("({})", rest.unwrap_or_default()))
     }
 
+    /// With a unit and no zone, text in a SQLite time column is a stray: no index range reaches both it and the numbers.
+    fn holds_only_numbers(&self) -> bool {
+        let declared = self.table.time();
+        self.time.is_native && self.time.column.untyped && declared.unit.is_some() && declared.zone.is_none()
+    }
+
     /// Holds at least for every row that reads as before `cutoff`.
     pub(crate) fn may_be_before(&self, cutoff: DateTime<Utc>) -> String {
         let (column, declared) = (&self.time.column, self.table.time());
@@ -212,9 +218,7 @@ impl Mapping {
         let bound = match column.kind {
             ColumnKind::Json => None,
             // Numbers sort before text, so with both declared the bound on text lets every number through.
-            _ if column.untyped => {
-                number().filter(|_| declared.zone.is_none() || column.kind == ColumnKind::Integer).or_else(text)
-            }
+            _ if column.untyped => number().filter(|_| self.holds_only_numbers()).or_else(text),
             ColumnKind::Instant => Some(Value::Instant(cutoff.max(DateTime::UNIX_EPOCH + TimeDelta::days(1)))),
             ColumnKind::Local => declared.local_bound(cutoff.max(DateTime::UNIX_EPOCH)).map(Value::Local),
             ColumnKind::Date => {
@@ -240,9 +244,15 @@ impl Mapping {
 
     /// Takes a key from the front of a row's cells.
     pub(crate) fn take_key(&self, cells: &mut impl Iterator<Item = Value>) -> Value {
+        let mut parts = self.key_columns.iter().zip(cells).map(|(sql, cell)| match cell {
+            Value::Bytes(_) if let Some(column) = self.shape.columns.iter().find(|column| column.sql == *sql) => {
+                column.decode_text(cell)
+            }
+            _ => cell,
+        });
         match self.key_columns.len() {
-            1 => cells.next().unwrap_or(Value::Other),
-            width => Value::List(cells.take(width).collect()),
+            1 => parts.next().unwrap_or(Value::Other),
+            _ => Value::List(parts.collect()),
         }
     }
 
@@ -251,7 +261,10 @@ impl Mapping {
         let key = self.take_key(cells);
         let mut next = || cells.next().unwrap_or(Value::Other);
         let tenant = self.tenant.as_ref().map_or(Value::Null, |tenant| tenant.decode(next()));
-        let time = self.time.decode(next());
+        let time = match self.time.decode(next()) {
+            Value::Text(_) if self.holds_only_numbers() => Value::Other,
+            time => time,
+        };
         Row { key, tenant, time, matched: if let Value::Integer(bits) = next() { bits as u64 } else { 0 } }
     }
 

@@ -2,6 +2,8 @@
 
 use retention_core::{Value, ports::ColumnKind};
 
+use crate::dialect::Dialect;
+
 #[derive(Clone, Debug, PartialEq)]
 pub(crate) struct Relation {
     pub(crate) schema: String,
@@ -81,6 +83,8 @@ pub(crate) struct ForeignKey {
     pub(crate) child: Relation,
     /// The child's column and the parent's, quoted.
     pub(crate) columns: Vec<(String, String)>,
+    /// Whether several parents can have the value that it refers to, as MySQL allows.
+    pub(crate) is_ambiguous: bool,
 }
 
 /// The bounds of a range partition on one column, as text.
@@ -124,6 +128,19 @@ impl Column {
 }
 
 impl Shape {
+    /// An index that starts with these quoted columns, in any order.
+    pub(crate) fn index_on<'a>(
+        &self,
+        dialect: &dyn Dialect,
+        columns: impl Iterator<Item = &'a String>,
+    ) -> Option<&Index> {
+        let wanted: Vec<_> = columns.collect();
+        let is_wanted = |name: &String| wanted.iter().any(|column| column.eq_ignore_ascii_case(&dialect.name(name)));
+        self.indexes
+            .iter()
+            .find(|index| index.columns.get(..wanted.len()).is_some_and(|leading| leading.iter().all(is_wanted)))
+    }
+
     pub(crate) fn column(&self, name: &str) -> Option<&Column> {
         let exact = self.columns.iter().find(|column| column.name == name);
         exact.or_else(|| self.columns.iter().find(|column| self.folds_names && column.name.eq_ignore_ascii_case(name)))

@@ -73,8 +73,10 @@ impl SqlStore {
         }
         let tables = self.dialect.tables(session, None, true).await?;
         let alike = |(schema, other): &&(Option<String>, String)| {
-            other.eq_ignore_ascii_case(name)
-                || schema.as_ref().is_some_and(|schema| format!("{schema}.{other}") == name)
+            other.eq_ignore_ascii_case(name.trim())
+                || name.split_once('.').is_some_and(|(named, table)| {
+                    table == other && schema.as_ref().is_none_or(|schema| schema == named)
+                })
         };
         let cure = match tables.iter().find(alike) {
             Some((Some(schema), other)) => format!("write schema = {schema:?} and table = {other:?}"),

@@ -112,12 +112,10 @@ impl FloorCommand {
     }
 }
 
-async fn warn_if_rowless(Installation { engine, root, .. }: &Installation, tenant: &TenantId) {
+pub(super) async fn warn_if_rowless(Installation { engine, root, .. }: &Installation, tenant: &TenantId) {
     match engine.has_rows(root, tenant).await {
         Ok(true) => {}
-        Ok(false) => warn(format_args!(
-            "tenant {tenant} has no rows in any source; if the id is mistyped, the real tenant is left as it was"
-        )),
+        Ok(false) => warn(format_args!("tenant {tenant} has no rows in any source; check that the id is not mistyped")),
         Err(error) => warn(format_args!("whether tenant {tenant} has rows is unknown: {error}")),
     }
 }

@@ -28,7 +28,7 @@ pub(crate) struct PreviewArguments {
 impl PreviewArguments {
     pub(super) async fn perform(
         self,
-        Installation { engine, root, .. }: &Installation,
+        installation @ Installation { engine, root, .. }: &Installation,
         output: Output,
     ) -> Result<Exit> {
         let proposed = match &self.policy {
@@ -40,6 +40,9 @@ impl PreviewArguments {
             None => engine.preview_all(root, self.by_tenant).await?,
         };
         output.reply(&preview, describe)?;
+        if let Some(tenant) = self.tenant.as_ref().filter(|_| preview.expired == 0 && preview.failures.is_empty()) {
+            super::policy::warn_if_rowless(installation, tenant).await;
+        }
         Ok(Exit::done_if(preview.failures.is_empty()))
     }
 }

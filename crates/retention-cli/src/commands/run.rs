@@ -34,7 +34,13 @@ pub(crate) async fn run(installation: &Installation, tenants: Vec<TenantId>) -> 
         Some(total)
     };
     let only = Some(tenants.clone()).filter(|tenants| !tenants.is_empty());
-    supervise(total, async |control| engine.run_with(root, only, control).await).await
+    let report = supervise(total, async |control| engine.run_with(root, only, control).await).await?;
+    let untouched = report.tenants.iter().filter(|outcome| outcome.deleted == 0 && !tenants.is_empty());
+    // Looking can mean reading a table, so it is for an id that was typed, not for a script's long list.
+    for outcome in untouched.filter(|_| report.summary.status == RunStatus::Succeeded).take(3) {
+        super::policy::warn_if_rowless(installation, &outcome.tenant).await;
+    }
+    Ok(report)
 }
 
 pub(super) async fn prune(installation: &Installation, request: &PruneRequest, ticket: &str) -> Result<RunReport> {

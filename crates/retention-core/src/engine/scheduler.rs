@@ -28,6 +28,7 @@ impl Retention {
     /// run it waits for the schedule. Refusals and failures go to `tracing` and the metrics.
     pub async fn run_on_schedule(&self, root: &RootCrossTenantOperation, shutdown: impl Future<Output = ()>) {
         let (clock, mut shutdown) = (&self.journal.clock, pin!(shutdown));
+        telemetry::start_alerted_counters();
         if !self.enabled {
             tracing::info!("automatic cleanup is disabled");
             return shutdown.await;

@@ -72,12 +72,13 @@ impl MySql {
             hint: hint(parts),
         });
         let engine = session
-            .fetch(&format!("SELECT ENGINE FROM information_schema.TABLES WHERE {is_table}"))
+            .fetch(&format!("SELECT IF(TABLE_TYPE = 'SYSTEM VERSIONED', 'versioned', ENGINE) FROM information_schema.TABLES WHERE {is_table}"))
             .await?
             .concat()
             .text(0);
         let key = match engine.as_str() {
             "InnoDB" => key.ok_or("it has no usable key; add a primary key or a unique index on NOT NULL columns"),
+            "versioned" => Err("a delete only moves its rows to its history; drop its system versioning"),
             "" => Err("it is a view; name the table that holds the rows"),
             _ => Err(
                 "its storage engine has no transactions, so a batch could take a row that changed; convert it to InnoDB",
@@ -93,7 +94,7 @@ impl MySql {
             folds_names: true,
             key: key.map_err(str::to_owned),
             indexes: runs(&indexed).map(index).collect(),
-            referrers: self.referrers(session, table).await?,
+            referrers: self.referrers(session, table, &indexed).await?,
             row_json: None,
             allows_twins: false,
             range: None,
@@ -128,7 +129,12 @@ impl MySql {
         column
     }
 
-    async fn referrers(&self, session: &mut dyn Session, table: &Relation) -> StoreResult<Vec<ForeignKey>> {
+    async fn referrers(
+        &self,
+        session: &mut dyn Session,
+        table: &Relation,
+        indexed: &[Vec<Value>],
+    ) -> StoreResult<Vec<ForeignKey>> {
         let sql = format!(
             "SELECT CONCAT_WS('/', TABLE_SCHEMA, TABLE_NAME, CONSTRAINT_NAME), TABLE_SCHEMA, TABLE_NAME, COLUMN_NAME, REFERENCED_COLUMN_NAME
              FROM information_schema.KEY_COLUMN_USAGE WHERE {} ORDER BY {}, ORDINAL_POSITION",
@@ -136,7 +142,14 @@ impl MySql {
             exact("CONCAT_WS('/', TABLE_SCHEMA, TABLE_NAME, CONSTRAINT_NAME)"),
         );
         let server = table.identity.strip_suffix(&format!("/{}", table.sql)).unwrap_or_default();
+        let is_unique = |rows: &[Vec<Value>]| {
+            let is_referred = |part: &Vec<Value>| {
+                !part.flag(2) && rows.iter().any(|row| row.text(4).eq_ignore_ascii_case(&part.text(1)))
+            };
+            runs(indexed).any(|parts| parts.iter().all(is_referred))
+        };
         let key = |rows: &[Vec<Value>]| ForeignKey {
+            is_ambiguous: !is_unique(rows),
             child: self.relation(server, rows[0].text(1), rows[0].text(2)),
             columns: rows.iter().map(|row| (self.name(&row.text(3)), self.name(&row.text(4)))).collect(),
         };

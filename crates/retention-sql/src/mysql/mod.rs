@@ -98,8 +98,8 @@ impl Dialect for MySql {
         format!("(SELECT {column} AS value FROM {from} GROUP BY {column})")
     }
 
-    fn create_index(&self, table: &Relation) -> String {
-        format!("ALTER TABLE {} ADD INDEX", table.sql)
+    fn create_index(&self, table: &Relation, columns: &str) -> String {
+        format!("ALTER TABLE {} ADD INDEX ({columns});", table.sql)
     }
 
     fn lock_table(&self, table: &Relation) -> Option<String> {
@@ -122,7 +122,7 @@ impl Dialect for MySql {
     ) -> StoreResult<Vec<(Option<String>, String)>> {
         let schema = schema.map_or("DATABASE()".to_owned(), |schema| self.text(schema));
         let sql = format!(
-            "SELECT TABLE_NAME FROM information_schema.TABLES WHERE TABLE_SCHEMA = {schema} AND TABLE_TYPE = 'BASE TABLE' ORDER BY 1"
+            "SELECT TABLE_NAME FROM information_schema.TABLES WHERE TABLE_SCHEMA = {schema} AND TABLE_TYPE <> 'VIEW' ORDER BY 1"
         );
         Ok(session.fetch(&sql).await?.iter().map(|row| (None, row.text(0))).collect())
     }

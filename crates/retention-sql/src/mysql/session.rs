@@ -35,11 +35,12 @@ pub(super) async fn begin(pool: &sqlx::MySqlPool, mode: Mode) -> StoreResult<Box
         sqlx::raw_sql(settings).execute(&mut *connection).await.map_err(failure)?;
         MySqlSession::Disposable(connection)
     } else {
-        MySqlSession::Transaction(
-            pool.begin_with("SET TRANSACTION ISOLATION LEVEL READ COMMITTED; START TRANSACTION")
-                .await
-                .map_err(failure)?,
-        )
+        // Dropped half-way, the driver's `begin` would return a connection to the host's pool inside a transaction.
+        let pool = pool.clone();
+        let begun = tokio::spawn(async move {
+            pool.begin_with("SET TRANSACTION ISOLATION LEVEL READ COMMITTED; START TRANSACTION").await
+        });
+        MySqlSession::Transaction(begun.await.map_err(StoreError::unavailable)?.map_err(failure)?)
     };
     Ok(Box::new(session))
 }

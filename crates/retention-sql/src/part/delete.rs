@@ -83,8 +83,8 @@ impl SqlPart {
             now.zip(rows).map(|(now, was)| now.as_ref() == Some(was)).collect()
         };
         // With the rows and their children locked, no reference can appear after the test below.
-        for link in self.family.children().filter(|_| !lock.is_empty()) {
-            session.fetch(&format!("SELECT COUNT(*) {} {lock}", link.joined_to(mapping, rows))).await?;
+        for locked in self.family.to_lock(mapping, rows).filter(|_| !lock.is_empty()) {
+            session.fetch(&format!("SELECT COUNT(*) {locked} {lock}")).await?;
         }
         let referenced = self.is_referenced(session, rows).await?;
         let fate = |(unchanged, referenced): (bool, bool)| match (unchanged, referenced) {

@@ -6,16 +6,16 @@ use std::{
 };
 
 use retention_core::{
-    Finding, Row, Severity,
+    Finding, Row, Severity, Value,
     ports::{StoreError, StoreResult},
     source::STATE_TABLES,
 };
 
-use super::{KeyId, SqlPart};
+use super::{KeyId, SqlPart, link::Link};
 use crate::{
-    dialect::{Cells, Session, join},
+    dialect::{Session, join},
     mapping::Mapping,
-    shape::{ForeignKey, Relation, Shape},
+    shape::Relation,
 };
 
 /// Chains of foreign keys are followed up to this many.
@@ -23,19 +23,6 @@ const MAX_LINKS: usize = 500;
 
 /// Parents before their children.
 pub(super) struct Family(Vec<Link>);
-
-/// One chain of foreign keys, from the source's table to a table that refers to it. Statements call the first `r` and
-/// the last `t`, so that the last one's column expressions apply.
-#[derive(Clone)]
-pub(super) struct Link {
-    chain: Vec<ForeignKey>,
-    /// The names under which `children` lists the tables of the chain.
-    listed_as: Vec<String>,
-    /// The last table's shape, if some source lists it.
-    pub(super) child: Option<Arc<Shape>>,
-    /// How reports name the last table.
-    pub(super) label: Arc<str>,
-}
 
 impl Family {
     pub(super) async fn read(session: &mut dyn Session, mapping: &Mapping) -> StoreResult<Self> {
@@ -45,20 +32,37 @@ impl Family {
             let equal = |own: &str| own == name || (root.columns[0].untyped && own.eq_ignore_ascii_case(name));
             equal(&table.named_from(&root.relation)) || equal(&format!("{}.{}", table.schema, table.name))
         };
-        let start =
-            Link { chain: Vec::new(), listed_as: Vec::new(), child: Some(Arc::new(root.clone())), label: "".into() };
+        let shape = Arc::new(root.clone());
+        let start = Link {
+            chain: Vec::new(),
+            listed_as: Vec::new(),
+            parent: shape.clone(),
+            child: Some(shape),
+            label: "".into(),
+        };
         let (mut links, mut next) = (vec![start], 0);
         while let Some(parent) = links.get(next).cloned() {
             next += 1;
-            for key in parent.child.iter().flat_map(|shape| &shape.referrers) {
+            let Some(shape) = &parent.child else { continue };
+            for key in &shape.referrers {
                 // A cycle is never followed, so it keeps its rows.
                 let mut visited = parent.chain.iter().map(|key| &key.child).chain([&root.relation]);
                 let is_new = visited.all(|table| table.identity != key.child.identity)
                     && !STATE_TABLES.contains(&&*key.child.name);
-                let mut link =
-                    Link { child: None, label: key.child.named_from(&root.relation).into(), ..parent.clone() };
+                let mut link = Link {
+                    parent: shape.clone(),
+                    child: None,
+                    label: key.child.named_from(&root.relation).into(),
+                    ..parent.clone()
+                };
                 link.chain.push(key.clone());
                 if let Some(name) = listed.iter().find(|name| is_new && names(name, &key.child)) {
+                    if key.is_ambiguous || shape.referrers.iter().filter(|other| other.child == key.child).count() > 1 {
+                        return Err(StoreError::misconfigured(format!(
+                            "a row of {name} can belong to several rows of {}, of which one may have to stay; remove it from `children`",
+                            shape.relation.name
+                        )));
+                    }
                     link.listed_as.push((*name).clone());
                     link.child = Some(Arc::new(dialect.shape(session, &key.child).await?));
                 }
@@ -97,81 +101,69 @@ impl Family {
         links.flat_map(|link| link.table().leaf_identities.iter().chain([&link.table().identity]).cloned()).collect()
     }
 
-    pub(super) fn findings(&self) -> impl Iterator<Item = Finding> {
-        self.0.iter().filter(|link| link.child.is_none()).map(|link| {
-            Finding::new(
-                Severity::Note,
-                format!("a row stays for as long as a row of {} refers to it or to its children", link.label),
-            )
+    pub(super) async fn findings(&self, session: &mut dyn Session, mapping: &Mapping) -> StoreResult<Vec<Finding>> {
+        let (dialect, mut findings) = (&*mapping.dialect, Vec::new());
+        for link @ Link { label, .. } in &self.0 {
+            if link.child.is_none() {
+                let message = format!("a row stays for as long as a row of {label} refers to it or to its children");
+                findings.push(Finding::new(Severity::Note, message));
+            }
+            let own = || link.last_key().columns.iter().map(|(own, _)| own);
+            if dialect.shape(session, link.table()).await?.index_on(dialect, own()).is_none() {
+                let finding = Finding::new(
+                    Severity::Warning,
+                    format!("the foreign key of {label} is not indexed, so every delete reads that whole table"),
+                );
+                findings.push(finding.fixed_by(dialect.create_index(link.table(), &join(own().cloned()))));
+            }
+        }
+        Ok(findings)
+    }
+
+    /// Each `FROM … WHERE …` to lock, parents first, so that nothing can come to refer to `rows` or their children.
+    pub(super) fn to_lock(&self, mapping: &Mapping, rows: &[&Row]) -> impl Iterator<Item = String> {
+        self.0.iter().flat_map(move |link| {
+            let (key, depth) = (link.last_key(), link.chain.len() - 1);
+            let referred = |alias: &str| join(key.columns.iter().map(|(_, referred)| format!("{alias}.{referred}")));
+            // A new child locks the entry of the index that it refers to, and not the row.
+            let index = link.parent.index_on(&*mapping.dialect, key.columns.iter().map(|(_, referred)| referred));
+            let entries = format!(
+                "FROM {} AS locked {} WHERE ({}) IN (SELECT {} {})",
+                link.parent.relation.from,
+                index.map_or("", |index| &index.hint),
+                referred("locked"),
+                referred(&link.alias(depth)),
+                link.joined(mapping, rows, depth),
+            );
+            [entries].into_iter().chain(link.child.is_some().then(|| link.joined_to(mapping, rows)))
         })
     }
-}
 
-impl Link {
-    pub(super) fn table(&self) -> &Relation {
-        &self.chain[self.chain.len() - 1].child
-    }
-
-    /// Whether the first `tables` of the chain go with this row.
-    fn is_listed_for(&self, mapping: &Mapping, row: &Row, tables: usize) -> bool {
-        let children = mapping.table.children(row.matched);
-        self.listed_as.get(..tables).is_some_and(|names| names.iter().all(|name| children.contains(&name.as_str())))
-    }
-
-    /// Joins the first `tables` of the chain to `rows`, and returns `FROM … WHERE …`.
-    fn joined(&self, mapping: &Mapping, rows: &[&Row], tables: usize) -> String {
-        let mut from = format!("FROM {} AS r", mapping.shape.relation.from);
-        for (at, key) in self.chain[..tables].iter().enumerate() {
-            let (parent, child) = (self.alias(at), self.alias(at + 1));
-            let equal = key.columns.iter().map(|(own, referred)| format!("{parent}.{referred} = {child}.{own}"));
-            from += &format!(" JOIN {} AS {child} ON {}", key.child.from, equal.collect::<Vec<_>>().join(" AND "));
-        }
-        format!("{from} WHERE {}", mapping.is_one_of("r", rows))
-    }
-
-    fn alias(&self, depth: usize) -> String {
-        match depth {
-            0 => "r".to_owned(),
-            _ if depth == self.chain.len() => "t".to_owned(),
-            _ => format!("c{depth}"),
-        }
-    }
-
-    pub(super) fn joined_to(&self, mapping: &Mapping, rows: &[&Row]) -> String {
-        self.joined(mapping, rows, self.chain.len())
-    }
-
-    /// How many rows at the end of the chain belong to each of `rows`.
-    pub(super) async fn count(
+    /// How many children go with each of `rows`. One that two chains lead to counts once.
+    pub(super) async fn count_children(
         &self,
         session: &mut dyn Session,
         mapping: &Mapping,
         rows: &[&Row],
     ) -> StoreResult<HashMap<KeyId, u64>> {
-        let key = mapping.key.columns("r");
-        let selected: Vec<_> = key.iter().map(String::as_str).chain(["COUNT(*)"]).collect();
-        let mut columns = session
-            .fetch_columns(&selected, &format!("{} GROUP BY {}", self.joined_to(mapping, rows), key.join(", ")))
-            .await?;
-        let counts = columns.pop().unwrap_or_default();
-        let mut columns: Vec<_> = columns.into_iter().map(Vec::into_iter).collect();
-        let mut next_key = || (&mapping.take_key(&mut columns.iter_mut().filter_map(Iterator::next))).into();
-        Ok((0..counts.len()).map(|at| (next_key(), counts.number(at) as u64)).collect())
-    }
-
-    pub(super) fn delete(&self, mapping: &Mapping, rows: &[&Row]) -> String {
-        if mapping.dialect.words().delete_names_its_target {
-            return format!("DELETE t {}", self.joined_to(mapping, rows));
+        let (mut totals, mut counted) = (HashMap::new(), HashSet::new());
+        for link in self.children() {
+            let has_twin = self.children().filter(|other| other.table() == link.table()).count() > 1;
+            let Some(Ok(own_key)) = link.child.as_ref().map(|shape| &shape.key).filter(|_| has_twin) else {
+                link.count(session, mapping, rows)
+                    .await?
+                    .into_iter()
+                    .for_each(|(key, children)| *totals.entry(key).or_default() += children);
+                continue;
+            };
+            let keys = join(mapping.key.columns("r").into_iter().chain(own_key.columns("t")));
+            for cells in session.fetch(&format!("SELECT {keys} {}", link.joined_to(mapping, rows))).await? {
+                let cells = &mut cells.into_iter();
+                let total = totals.entry((&mapping.take_key(cells)).into()).or_default();
+                *total += u64::from(counted.insert((&link.label, KeyId::from(&Value::List(cells.collect())))));
+            }
         }
-        let depth = self.chain.len() - 1;
-        let (key, parent) = (&self.chain[depth], self.alias(depth));
-        let own = join(key.columns.iter().map(|(own, _)| own.clone()));
-        let referred = join(key.columns.iter().map(|(_, referred)| format!("{parent}.{referred}")));
-        format!(
-            "DELETE FROM {} WHERE ({own}) IN (SELECT {referred} {})",
-            key.child.from,
-            self.joined(mapping, rows, depth)
-        )
+        Ok(totals)
     }
 }
 

@@ -5,6 +5,7 @@ mod delete;
 mod demolish;
 mod family;
 mod groups;
+mod link;
 mod probe;
 mod sweep;
 
@@ -105,11 +106,11 @@ impl SqlPart {
             .chain([time])
             .filter(|field| field.round_trips())
             .map(|field| dialect.name(&field.column.name));
-        let create = dialect.create_index(&shape.relation);
+
         let severity = if self.size().await?.rows < SMALL_TABLE { Severity::Note } else { Severity::Warning };
         let finding =
             Finding::new(severity, "no index leads from a tenant to its times, so a run reads old rows that must stay");
-        Ok(Some(finding.fixed_by(format!("{create} ({});", join(columns)))))
+        Ok(Some(finding.fixed_by(dialect.create_index(&shape.relation, &join(columns)))))
     }
 }
 
@@ -150,12 +151,8 @@ impl IAuditQueryPort for SqlPart {
     async fn count_children(&self, rows: &[&Row]) -> StoreResult<Vec<u64>> {
         let mut counts = Vec::with_capacity(rows.len());
         for rows in rows.chunks(KEYS_AT_ONCE) {
-            let (session, mut totals) = (&mut *self.store.begin(Mode::Read).await?, HashMap::new());
-            for link in self.family.children() {
-                for (key, children) in link.count(session, &self.mapping, rows).await? {
-                    *totals.entry(key).or_default() += children;
-                }
-            }
+            let totals =
+                self.family.count_children(&mut *self.store.begin(Mode::Read).await?, &self.mapping, rows).await?;
             counts.extend(in_order(rows, totals).map(Option::<u64>::unwrap_or_default));
         }
         Ok(counts)
@@ -178,9 +175,10 @@ impl IAuditQueryPort for SqlPart {
         let warnings = triggers
             .chain(dialect.other_cleaners(&mut *session, &shape.relation).await?)
             .chain(self.visibility.clone());
+        let foreign_keys = self.family.findings(&mut *session, &self.mapping).await?;
         drop(session);
         let mut findings: Vec<_> =
-            warnings.map(|warning| Finding::new(Severity::Warning, warning)).chain(self.family.findings()).collect();
+            warnings.map(|warning| Finding::new(Severity::Warning, warning)).chain(foreign_keys).collect();
         findings.extend(self.missing_index().await?);
         Ok(findings)
     }

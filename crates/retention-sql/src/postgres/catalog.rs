@@ -46,7 +46,7 @@ impl Postgres {
     }
 
     /// Leaves are addressed directly, because a `ctid` repeats across partitions. That bypasses what is set on their
-    /// parents, so a parent with row-level security or a delete rule is refused here.
+    /// parents, so a parent with row-level security, a delete rule or a statement trigger is refused here.
     pub(super) async fn descendants(&self, session: &mut dyn Session, table: &Relation) -> StoreResult<Vec<Relation>> {
         let tree = format!(
             "(WITH RECURSIVE tree(oid) AS (SELECT {} UNION SELECT inhrelid FROM pg_inherits JOIN tree ON inhparent = tree.oid) SELECT oid FROM tree)",
@@ -55,7 +55,9 @@ impl Postgres {
         let sql = format!(
             "SELECT {RELATION}, row_security_active(c.oid), c.relkind IN ('r', 'p'),
                     c.relhasrules AND EXISTS (SELECT FROM pg_rewrite WHERE ev_class = c.oid AND ev_type = '4'),
-                    current_setting('server_version_num')::int8 < 140000
+                    current_setting('server_version_num')::int8 < 140000,
+                    c.relhassubclass AND EXISTS (SELECT FROM pg_trigger
+                        WHERE tgrelid = c.oid AND NOT tgisinternal AND tgenabled <> 'D' AND tgtype & 9 = 8)
              FROM pg_class c JOIN pg_namespace n ON n.oid = c.relnamespace WHERE c.oid IN {tree} ORDER BY 2, 1"
         );
         let tables = session.fetch(&sql).await?;
@@ -69,6 +71,10 @@ impl Postgres {
                 Some(format!("{} is a view or a foreign table; name the table that holds the rows", row.text(1)))
             }
             () if row.flag(8) => Some(format!("a rule rewrites deletes on {}; drop the rule", row.text(1))),
+            () if row.flag(10) => Some(format!(
+                "deleting from the partitions of {} would bypass its statement trigger; make it FOR EACH ROW",
+                row.text(1)
+            )),
             () => None,
         });
         fault.map_or(Ok(()), |fault| Err(StoreError::misconfigured(fault)))?;
@@ -164,6 +170,7 @@ impl Postgres {
         );
         let key = |rows: &[Vec<Value>]| ForeignKey {
             child: self.relation(&rows[0][3..]),
+            is_ambiguous: false,
             columns: rows.iter().map(|row| (self.name(&row.text(1)), self.name(&row.text(2)))).collect(),
         };
         Ok(runs(&session.fetch(&sql).await?).map(key).collect())

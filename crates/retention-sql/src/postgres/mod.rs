@@ -60,8 +60,13 @@ impl Dialect for Postgres {
         JsonElement { json: element("#>") + "::text", unquoted: element("#>>"), well_formed: None }
     }
 
-    fn create_index(&self, table: &Relation) -> String {
-        format!("CREATE INDEX CONCURRENTLY ON {}", table.sql)
+    fn create_index(&self, table: &Relation, columns: &str) -> String {
+        // A partitioned table cannot be indexed concurrently.
+        format!(
+            "CREATE INDEX {}ON {} ({columns});",
+            if table.leaf_identities.is_empty() { "CONCURRENTLY " } else { "" },
+            table.sql
+        )
     }
 
     fn lock_table(&self, table: &Relation) -> Option<String> {

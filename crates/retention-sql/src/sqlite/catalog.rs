@@ -70,7 +70,15 @@ impl Sqlite {
             hint: format!("INDEXED BY {}", self.name(&rows[0].text(0))),
             collation: Some("BINARY".to_owned()),
         };
-        let indexes = runs(&session.fetch(&sql).await?).map(index).collect();
+        let mut indexes: Vec<_> = runs(&session.fetch(&sql).await?).map(index).collect();
+        // An INTEGER PRIMARY KEY is the table's own order, and is in no list of indexes.
+        let row_id =
+            described.iter().find(|row| row.flag(3) && row.text(1) == "INTEGER" && primary.len() == 1 && !kind.flag(1));
+        indexes.extend(row_id.map(|row| Index {
+            columns: vec![row.text(0)],
+            hint: "NOT INDEXED".to_owned(),
+            collation: None,
+        }));
 
         // Declared keys count whether or not this connection enforces them.
         let sql = format!(
@@ -89,7 +97,7 @@ impl Sqlite {
             };
             let columns =
                 rows.iter().enumerate().map(|(at, row)| (self.name(&row.text(2)), referred(at, row))).collect();
-            ForeignKey { child: self.relation(file, &table.schema, rows[0].text(1)), columns }
+            ForeignKey { child: self.relation(file, &table.schema, rows[0].text(1)), columns, is_ambiguous: false }
         };
         Ok(Shape {
             relation: table.clone(),

@@ -66,8 +66,9 @@ impl Dialect for Sqlite {
         }
     }
 
-    fn create_index(&self, table: &Relation) -> String {
-        format!("CREATE INDEX {} ON {}", self.name(&format!("{}_retention", table.name)), self.name(&table.name))
+    fn create_index(&self, table: &Relation, columns: &str) -> String {
+        let index = format!("{}_{}", table.name, columns.replace('`', "").replace(", ", "_"));
+        format!("CREATE INDEX {} ON {} ({columns});", self.name(&index), self.name(&table.name))
     }
 
     /// The transaction already holds the database's one write lock.

@@ -75,7 +75,11 @@ impl Session for SqliteSession {
 
     /// sqlx sends each row between two threads, which costs several times as much as reading it.
     async fn fetch_columns(&mut self, columns: &[&str], rest: &str) -> StoreResult<Vec<Vec<Value>>> {
-        let sql = packed(columns, rest, |column| format!("group_concat(quote({column}))"));
+        // `quote` ends text at a NUL, which would make one tenant of two.
+        let has_nul = |column: &str| format!("typeof({column}) = 'text' AND instr({column}, char(0))");
+        let sql = packed(columns, rest, |column| {
+            format!("group_concat(quote(iif({}, CAST({column} AS BLOB), {column})))", has_nul(column))
+        });
         let row = sqlx::raw_sql(statement(&sql)).fetch_one(&mut *self.0).await.map_err(failure)?;
         let cells = |at| Ok(row.try_get_unchecked::<Option<&[u8]>, _>(at)?.map(unpack).unwrap_or_default());
         (0..columns.len()).map(cells).collect::<Result<_, _>>().map_err(failure)

@@ -10,7 +10,8 @@ use crate::{
 on!(sqlite, postgres, mysql, mariadb: a_trigger_that_raises_fails_its_tenant_and_no_other);
 on!(sqlite, postgres: a_trigger_that_skips_in_silence_is_named);
 on!(postgres, mysql, mariadb: preview_needs_only_read_rights_and_a_run_no_more_than_delete, a_locked_table_times_out_and_stops_no_other);
-on!(postgres: row_security_is_named, a_published_table_with_no_replica_identity_is_named);
+on!(mariadb: a_system_versioned_table_is_refused);
+on!(postgres: a_statement_trigger_on_a_partitioned_table_is_not_bypassed, row_security_is_named, a_published_table_with_no_replica_identity_is_named);
 
 async fn rows(db: &Db) {
     db.log("log", &format!("(1, 'a', {OLD}), (2, 'b', {OLD}), (3, 'c', {OLD})")).await;
@@ -80,6 +81,23 @@ async fn a_locked_table_times_out_and_stops_no_other(db: Db) {
     lock.commit().await;
     assert_eq!(report.details.failures[0].code, "store_timeout");
     assert_eq!((db.ids("log").await, db.ids("other").await), (vec![1], vec![]));
+}
+
+async fn a_system_versioned_table_is_refused(db: Db) {
+    rows(&db).await;
+    db.sql("ALTER TABLE log ADD SYSTEM VERSIONING").await;
+    fails(&engine(db.sql_store(), &[""]).await, "system versioning").await;
+}
+
+async fn a_statement_trigger_on_a_partitioned_table_is_not_bypassed(db: Db) {
+    db.sql(&format!(
+        "CREATE TABLE log (id BIGINT, tenant TEXT, at TIMESTAMP) PARTITION BY RANGE (at); CREATE TABLE rest PARTITION OF log DEFAULT;
+         CREATE FUNCTION guard() RETURNS trigger LANGUAGE plpgsql AS $$ BEGIN RAISE 'append only'; END $$;
+         CREATE TRIGGER guard BEFORE DELETE ON log EXECUTE FUNCTION guard(); INSERT INTO log VALUES (1, 'a', {OLD})"
+    ))
+    .await;
+    fails(&engine(db.sql_store(), &[""]).await, "statement trigger").await;
+    assert_eq!(db.ids("log").await, [1]);
 }
 
 async fn row_security_is_named(db: Db) {

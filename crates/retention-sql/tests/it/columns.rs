@@ -232,16 +232,17 @@ async fn one_column_may_hold_every_type(db: Db) {
     db.sql(&format!(
         "CREATE TABLE log (id INTEGER PRIMARY KEY, tenant, at); CREATE INDEX by_tenant ON log (tenant, at);
          INSERT INTO log VALUES (1, 7, {OLD}), (2, '7', {OLD}), (3, 7.0, {OLD}), (4, 8, {OLD}), (5, 8, 1700000000), (6, 8, 2460000.5),
-                                (7, 8, X'00'), (8, 8.5, {OLD}), (9, 'a,''b', {OLD}), (10, CAST(X'ff' AS TEXT), {OLD}), (11, 8, {YOUNG})"
+                                (7, 8, X'00'), (8, 8.5, {OLD}), (9, 'a,''b', {OLD}), (10, CAST(X'ff' AS TEXT), {OLD}), (11, 8, {YOUNG}),
+                                (12, 'x' || char(0) || 'y', {OLD})"
     ))
     .await;
     let engine = engine(db.sql_store().with_search(Forced::Probe), &[""]).await;
     save(&engine, "7", Periods::ZERO).await;
     succeeds(&engine).await;
-    assert_eq!(db.ids("log").await, [1, 2, 3, 5, 6, 7, 8, 10, 11]);
+    assert_eq!(db.ids("log").await, [1, 2, 3, 5, 6, 7, 8, 10, 11, 12]);
     db.leaves(
         "time = { column = 'at', zone = 'UTC', unit = 's' }\nwhere = { id = { gte = 5 } }",
-        &[1, 2, 3, 6, 7, 8, 10, 11],
+        &[1, 2, 3, 6, 7, 8, 10, 11, 12],
     )
     .await;
 }

@@ -1,7 +1,5 @@
-use std::time::Duration;
-
 use retention_core::{
-    Limits, Periods, RunStatus,
+    Limits, Periods, Retention, RunReport, RunStatus,
     testing::{builder, every, root, start},
 };
 
@@ -17,8 +15,11 @@ on!(sqlite, postgres, mysql, mariadb:
     a_source_cannot_be_a_child,
     a_parent_freed_by_a_run_goes_in_the_next,
     one_referenced_row_holds_back_no_other,
+    a_child_that_two_chains_reach_counts_once,
+    a_table_that_links_two_rows_cannot_be_a_child,
 );
-on!(postgres, mysql, mariadb: a_child_inserted_during_the_batch_keeps_its_parent);
+on!(postgres, mysql, mariadb: a_child_inserted_during_the_batch_keeps_its_parent, so_does_one_that_refers_to_another_column);
+on!(sqlite, postgres: check_prints_the_index_that_a_foreign_key_lacks);
 on!(postgres: children_hidden_by_row_security_stop_the_delete, keys_to_and_from_partitioned_tables_are_seen);
 on!(mysql, mariadb: a_role_that_cannot_see_every_table_deletes_nothing);
 
@@ -112,21 +113,59 @@ async fn one_referenced_row_holds_back_no_other(db: Db) {
 async fn a_child_inserted_during_the_batch_keeps_its_parent(db: Db) {
     family(&db).await;
     let engine = engine(db.sql_store(), &["children = ['action', 'entity']"]).await;
-    let writer = db
-        .pool
-        .begin("INSERT INTO property (id, parent) VALUES (9, 2); INSERT INTO action (id, parent) VALUES (9, 4)")
-        .await;
-    let commit_once_the_batch_waits = async {
-        while !db.is_a_statement_waiting().await {
-            tokio::time::sleep(Duration::from_millis(120)).await;
-        }
-        writer.commit().await;
-    };
-    let operator = root();
-    let (report, ()) = tokio::join!(engine.run(&operator), commit_once_the_batch_waits);
-    let summary = report.unwrap().summary;
+    let writes = "INSERT INTO property (id, parent) VALUES (9, 2); INSERT INTO action (id, parent) VALUES (9, 4)";
+    let summary = db.run_while_a_writer_commits(&engine, writes).await.summary;
     assert_eq!((summary.status, summary.deleted), (RunStatus::Succeeded, 5));
     assert_eq!(survivors(&db).await, [vec![2, 3, 5], vec![3, 5], vec![2, 3], vec![1, 9]]);
+}
+
+async fn so_does_one_that_refers_to_another_column(db: Db) {
+    db.sql(&format!(
+        "CREATE TABLE log (id BIGINT PRIMARY KEY, code BIGINT UNIQUE, tenant {{text}}, at {{local}});
+         CREATE TABLE note (id BIGINT PRIMARY KEY, code BIGINT, FOREIGN KEY (code) REFERENCES log (code) ON DELETE CASCADE);
+         INSERT INTO log VALUES (1, 10, 'a', {OLD}), (2, 20, 'a', {OLD})"
+    ))
+    .await;
+    let report =
+        db.run_while_a_writer_commits(&engine(db.sql_store(), &[""]).await, "INSERT INTO note VALUES (9, 20)").await;
+    assert_eq!((report.summary.deleted, db.ids("log").await, db.ids("note").await), (1, vec![2], vec![9]));
+}
+
+impl Db {
+    /// The writer commits only once the run's batch waits for it.
+    async fn run_while_a_writer_commits(&self, engine: &Retention, writes: &str) -> RunReport {
+        let (writer, operator) = (self.pool.begin(writes).await, root());
+        let commit = async {
+            self.until_a_statement_waits().await;
+            writer.commit().await;
+        };
+        tokio::join!(engine.run(&operator), commit).0.unwrap()
+    }
+}
+
+async fn a_child_that_two_chains_reach_counts_once(db: Db) {
+    family(&db).await;
+    db.sql("CREATE TABLE twice (id BIGINT PRIMARY KEY, via BIGINT, FOREIGN KEY (id) REFERENCES log (id), FOREIGN KEY (via) REFERENCES action (id));
+            INSERT INTO twice VALUES (1, 1)").await;
+    assert_eq!(succeeds(&engine(db.sql_store(), &["children = ['action', 'twice']"]).await).await.summary.deleted, 5);
+}
+
+async fn a_table_that_links_two_rows_cannot_be_a_child(db: Db) {
+    family(&db).await;
+    db.sql("CREATE TABLE link (id BIGINT PRIMARY KEY, other BIGINT, FOREIGN KEY (id) REFERENCES log (id), FOREIGN KEY (other) REFERENCES log (id));
+            INSERT INTO link VALUES (4, 5)").await;
+    fails(&engine(db.sql_store(), &["children = ['link']"]).await, "several rows of log").await;
+    assert_eq!(db.ids("link").await, [4]);
+}
+
+async fn check_prints_the_index_that_a_foreign_key_lacks(db: Db) {
+    family(&db).await;
+    let engine = engine(db.sql_store(), &["children = ['entity']"]).await;
+    assert!(finds(&engine, "the foreign key of property is not indexed").await);
+    for fix in engine.check(&root()).await.unwrap().findings.into_iter().filter_map(|finding| finding.fix) {
+        db.pool.try_sql(&fix).await.unwrap();
+    }
+    assert!(!finds(&engine, "index").await);
 }
 
 async fn children_hidden_by_row_security_stop_the_delete(db: Db) {

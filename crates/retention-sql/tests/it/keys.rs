@@ -18,7 +18,16 @@ use crate::{
 
 on!(sqlite, postgres, mysql, mariadb: composite_text_keys_reach_every_row, the_archive_gets_whole_rows_with_their_children);
 on!(sqlite, postgres: a_table_with_no_key_is_purged);
-on!(mysql, mariadb: a_table_with_no_key_or_no_transactions_is_refused);
+on!(mysql, mariadb: a_table_with_no_key_or_no_transactions_is_refused, a_key_in_another_character_set_is_found_again);
+
+async fn a_key_in_another_character_set_is_found_again(db: Db) {
+    db.sql(&format!(
+        "CREATE TABLE log (code VARCHAR(9) COLLATE latin1_bin PRIMARY KEY, id INT, tenant INT, at DATETIME);
+         INSERT INTO log VALUES ('é', 1, 7, {OLD}), ('É', 2, 7, {YOUNG})"
+    ))
+    .await;
+    db.leaves("", &[2]).await;
+}
 
 async fn composite_text_keys_reach_every_row(db: Db) {
     let rows: Vec<_> =

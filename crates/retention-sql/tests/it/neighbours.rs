@@ -80,9 +80,7 @@ async fn a_batch_does_not_block_inserts(db: Db) {
     let (engine, operator) = (engine(db.sql_store(), &[""]).await, root());
     let writer = db.pool.begin("UPDATE log SET tenant = 'b' WHERE id = 30").await;
     let insert_between = async {
-        while !db.is_a_statement_waiting().await {
-            tokio::time::sleep(std::time::Duration::from_millis(120)).await;
-        }
+        db.until_a_statement_waits().await;
         db.sql(&format!("INSERT INTO log VALUES (5, 'a', {YOUNG}), (15, 'a', {YOUNG}), (25, 'a', {YOUNG})")).await;
         writer.commit().await;
     };

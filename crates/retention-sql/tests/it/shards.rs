@@ -1,7 +1,5 @@
 //! Date shards and native partitions, purged in batches or dropped whole.
 
-use std::time::Duration;
-
 use retention_core::{
     HoldRequest, Periods, RunReport,
     ports::IAuditStorePort,
@@ -87,11 +85,7 @@ async fn a_row_inserted_before_the_lock_keeps_its_shard(db: Db) {
     let writer = db.pool.begin(&format!("INSERT INTO log_202401 VALUES (2, 'a', {YOUNG})")).await;
     let run = engine.run(&operator);
     tokio::pin!(run);
-    let waiting = async {
-        while !db.is_a_statement_waiting().await {
-            tokio::time::sleep(Duration::from_millis(10)).await;
-        }
-    };
+    let waiting = db.until_a_statement_waits();
     // On a slow machine the drop may give up before it is seen waiting.
     let early = tokio::select! { report = &mut run => Some(report), () = waiting => None };
     writer.commit().await;

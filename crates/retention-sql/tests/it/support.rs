@@ -181,15 +181,21 @@ impl Db {
         with_pool!(&self.pool, pool => sqlx::raw_sql(AssertSqlSafe(sql)).fetch_all(pool).await.unwrap().iter().map(|row| row.get::<i64, _>(0)).collect())
     }
 
-    /// Whether a statement in this database waits for a lock.
-    pub(crate) async fn is_a_statement_waiting(&self) -> bool {
+    /// Returns once a statement in this database waits for a lock.
+    pub(crate) async fn until_a_statement_waits(&self) {
         let waiting = if self.engine.is_mysql() {
             "SELECT CONCAT(COUNT(*)) FROM information_schema.PROCESSLIST WHERE DB = DATABASE() AND ID <> CONNECTION_ID()
          AND (STATE LIKE 'Waiting for table%' OR (INFO LIKE '%FOR UPDATE' AND TIME >= 1))"
         } else {
             "SELECT count(*)::text FROM pg_stat_activity WHERE datname = current_database() AND wait_event_type = 'Lock'"
         };
-        self.pool.text(waiting).await != "0"
+        for _ in 0..3000 {
+            if self.pool.text(waiting).await != "0" {
+                return;
+            }
+            tokio::time::sleep(Duration::from_millis(20)).await;
+        }
+        panic!("no statement came to wait");
     }
 
     pub(crate) fn sql_store(&self) -> SqlStore {
