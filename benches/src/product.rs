@@ -29,7 +29,7 @@ pub(crate) fn configuration(engine: Engine, url: &str, data: &Dataset, contender
         text += &format!("max_batches = {}\n", data.size / BATCH);
     }
     if data.workload == Workload::Archive {
-        text += "\n[archive]\nurl = \"archive\"\n";
+        text += "\n[archive]\nurl = \"file://archive\"\n";
     }
     let table = if data.is_sharded() { "_{year}{month}\"\nshard = \"month" } else { "" };
     let time = match engine {

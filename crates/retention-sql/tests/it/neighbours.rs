@@ -3,9 +3,9 @@
 use std::sync::Arc;
 
 use retention_core::{
-    RunStatus,
+    Limits, RunControl, RunStatus,
     ports::{IAuditStorePort, IStatePort},
-    testing::{builder_on, root, start},
+    testing::{builder, builder_on, root, start},
 };
 use retention_sql::{SqlState, SqlStore};
 
@@ -16,6 +16,8 @@ use crate::{
 
 on!(sqlite, postgres, mysql, mariadb:
     one_connection_is_enough_for_state_and_store,
+    a_cancelled_run_leaves_no_lock_and_the_next_resumes,
+    a_hundred_thousand_tenants_fit_every_statement,
     state_of_a_newer_version_is_refused,
     tables_are_described_with_their_referrers,
 );
@@ -34,6 +36,36 @@ async fn one_connection_is_enough_for_state_and_store(db: Db) {
     let wiring = builder_on(SqlState::new(pool.database()), Arc::default(), SqlStore::new(pool.database()));
     assert_eq!(start(wiring.source(source(""))).await.run(&root()).await.unwrap().summary.status, RunStatus::Succeeded);
     assert_eq!(db.ids("log").await, [7]);
+}
+
+async fn a_cancelled_run_leaves_no_lock_and_the_next_resumes(db: Db) {
+    db.log("log", &(1..=2000).map(|id| format!("({id}, 'a', {OLD})")).collect::<Vec<_>>().join(", ")).await;
+    let limits = Limits { batch_size: 10, lanes: 1, ..Limits::default() };
+    let (engine, control, operator) =
+        (start(builder(db.sql_store()).source(source("")).limits(limits)).await, RunControl::default(), root());
+    let insert_and_cancel = async {
+        db.sql(&format!("INSERT INTO log VALUES (3000, 'a', {YOUNG})")).await;
+        while control.deleted() < 30 {
+            tokio::task::yield_now().await;
+        }
+        control.cancel();
+    };
+    let cancelled = tokio::join!(engine.run_with(&operator, None, &control), insert_and_cancel).0.unwrap().summary;
+    assert_eq!((cancelled.status, db.ids("log").await.len() as u64), (RunStatus::Cancelled, 2001 - cancelled.deleted));
+    db.sql(&format!("UPDATE log SET at = {YOUNG} WHERE id = 2000")).await;
+    db.leaves("", &[2000, 3000]).await;
+}
+
+async fn a_hundred_thousand_tenants_fit_every_statement(db: Db) {
+    db.sql(&format!(
+        "CREATE TABLE digit (d BIGINT); INSERT INTO digit VALUES (0), (1), (2), (3), (4), (5), (6), (7), (8), (9);
+         CREATE TABLE log (id BIGINT PRIMARY KEY, tenant BIGINT, at {{local}});
+         INSERT INTO log SELECT n, n, {YOUNG} FROM (SELECT 1 + a.d + 10 * b.d + 100 * c.d + 1000 * d.d + 10000 * e.d AS n
+                                                    FROM digit a, digit b, digit c, digit d, digit e) AS numbers;
+         CREATE INDEX by_tenant ON log (tenant, at); UPDATE log SET at = {OLD} WHERE id IN (1, 100000)"
+    ))
+    .await;
+    db.leaves("", &Vec::from_iter(2..100_000)).await;
 }
 
 async fn state_of_a_newer_version_is_refused(db: Db) {

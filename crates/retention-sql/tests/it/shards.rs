@@ -18,6 +18,7 @@ on!(postgres, mysql, mariadb: a_row_inserted_before_the_lock_keeps_its_shard);
 on!(postgres:
     partitions_are_told_apart_and_only_ranges_are_dropped,
     a_reader_makes_the_drop_give_way_to_batches,
+    an_interrupted_drop_leaves_the_partition_attached_for_a_later_hold,
     the_same_name_in_another_schema_is_untouched,
     inherited_tables_are_purged,
 );
@@ -124,6 +125,20 @@ async fn a_reader_makes_the_drop_give_way_to_batches(db: Db) {
     reader.commit().await;
     assert!(report.details.notes[0].contains("p_first: not dropped"), "{:?}", report.details.notes);
     assert_eq!((db.ids("log").await, tables(&db).await.len()), (vec![1, 2], 7));
+}
+
+async fn an_interrupted_drop_leaves_the_partition_attached_for_a_later_hold(db: Db) {
+    partitioned(&db).await;
+    db.sql("CREATE FUNCTION die() RETURNS event_trigger LANGUAGE plpgsql AS $$ BEGIN PERFORM pg_terminate_backend(pg_backend_pid()), pg_sleep(9); END $$;
+            CREATE EVENT TRIGGER die ON sql_drop EXECUTE FUNCTION die()").await;
+    let engine = engine(db.sql_store(), &["drop_shards = true"]).await;
+    assert!(!fails(&engine, "p_first").await.summary.exact);
+    db.sql("ALTER EVENT TRIGGER die DISABLE").await;
+
+    let hold = engine.place_hold(&root(), HoldRequest::new(tenant("a"), "dispute")).await.unwrap().value;
+    assert_eq!(succeeds(&engine).await.details.notes, ["log: 4 expired rows stay under a legal hold"]);
+    engine.release_hold(&root(), &hold.id, "settled").await.unwrap();
+    assert_eq!((succeeds(&engine).await.summary.deleted, db.ids("log").await), (4, vec![1, 2]));
 }
 
 async fn the_same_name_in_another_schema_is_untouched(db: Db) {
