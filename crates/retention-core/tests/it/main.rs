@@ -3,6 +3,7 @@
 mod activation;
 mod approval;
 mod boundaries;
+mod bounds;
 mod certificates;
 mod executor;
 mod golden;
