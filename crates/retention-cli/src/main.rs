@@ -15,7 +15,7 @@ mod serve;
 mod supervision;
 mod text;
 
-use std::{env, io, process::ExitCode};
+use std::{env, io, process};
 
 use clap::Parser;
 use tracing::level_filters::LevelFilter;
@@ -28,7 +28,7 @@ use crate::{
 };
 
 #[tokio::main]
-async fn main() -> ExitCode {
+async fn main() {
     let exit = match Arguments::try_parse() {
         Ok(arguments) => {
             let output = Output { json: arguments.json };
@@ -42,7 +42,8 @@ async fn main() -> ExitCode {
         }
         Err(help) => help.print().map_or(Exit::Failed, |()| Exit::Done),
     };
-    ExitCode::from(exit as u8)
+    // All work is done. Shutting the runtime down can make a background task of the MongoDB driver panic.
+    process::exit(exit as i32)
 }
 
 /// Drivers' logs stay off at every level, since they can quote connection parameters.
