@@ -1,75 +1,24 @@
 //! The binary on real servers.
 
-use std::{
-    env,
-    time::{SystemTime, UNIX_EPOCH},
-};
-
-use futures::TryStreamExt;
-use mongodb::bson::{DateTime, Document, doc};
 use url::Url;
 
-use crate::site::{CONFIG, Site, block_on, mentions, sql};
+use crate::{
+    database::Row,
+    scratch::Scratch,
+    site::{CONFIG, Site, mentions},
+};
 
-/// A database of its own, whose table `events` has an expired row 1 and a young row 2.
-struct Scratch {
-    server: String,
-    name: String,
-    url: String,
-}
-
-impl Scratch {
-    fn on(variable: &str) -> Self {
-        let server = env::var(variable).unwrap_or_else(|_| panic!("set {variable}"));
-        let name = format!("cli_{}", SystemTime::now().duration_since(UNIX_EPOCH).unwrap().as_nanos());
-        let mut url = Url::parse(&server).unwrap();
-        url.set_path(&name);
-        let this = Self { server, name, url: url.into() };
-        let (old, young) = (1_500_000_000, DateTime::now().timestamp_millis() / 1000);
-        if this.is_mongodb() {
-            let rows = [(1_i64, old), (2, young)].map(|(id, at)| doc! { "_id": id, "tenant": "acme", "at": at });
-            block_on(async { this.mongodb().await.collection("events").insert_many(rows).await.unwrap() });
-        } else {
-            sql(&this.server, &format!("CREATE DATABASE {}", this.name));
-            sql(&this.url, "CREATE TABLE events (id BIGINT PRIMARY KEY, tenant VARCHAR(20), at BIGINT)");
-            sql(&this.url, &format!("INSERT INTO events VALUES (1, 'acme', {old}), (2, 'acme', {young})"));
-        }
-        this
-    }
-
-    fn is_mongodb(&self) -> bool {
-        self.url.starts_with("mongodb")
-    }
-
-    async fn mongodb(&self) -> mongodb::Database {
-        mongodb::Client::with_uri_str(&self.url).await.unwrap().database(&self.name)
-    }
-
-    fn survivors(&self) -> Vec<i64> {
-        if !self.is_mongodb() {
-            return sql(&self.url, "SELECT id FROM events ORDER BY id");
-        }
-        block_on(async {
-            let rows = self.mongodb().await.collection::<Document>("events").find(doc! {}).await.unwrap();
-            rows.map_ok(|row| row.get_i64("_id").unwrap()).try_collect().await.unwrap()
-        })
-    }
-}
-
-impl Drop for Scratch {
-    fn drop(&mut self) {
-        if self.is_mongodb() {
-            block_on(async { self.mongodb().await.drop().await.unwrap() });
-        } else {
-            let force = if self.url.starts_with("postgres") { " WITH (FORCE)" } else { "" };
-            sql(&self.server, &format!("DROP DATABASE {}{force}", self.name));
-        }
-    }
+/// Row 1 has expired, and row 2 is young.
+fn two_rows_on(server: &str) -> Scratch {
+    let database = Scratch::on(server);
+    database.create_events();
+    database.insert(&[(1, 3000), (2, 0)].map(|(id, days_old)| Row { id, tenant: "acme", days_old })).unwrap();
+    database
 }
 
 /// From `init` to a verified ledger, with the state in the audit database.
-fn whole_life_on(variable: &str) {
-    let (database, mut site) = (Scratch::on(variable), Site::empty());
+fn whole_life_on(server: &str) {
+    let (database, mut site) = (two_rows_on(server), Site::empty());
     site.variables = vec![("RETENTION_DATABASE_URL", database.url.clone())];
     assert_eq!(site.json(0, &format!("init '{}'", database.url))["tables"][0], "events");
     if let Some(password) = Url::parse(&database.url).unwrap().password() {
@@ -83,32 +32,32 @@ fn whole_life_on(variable: &str) {
     site.activate();
     site.ok("check");
     assert_eq!(site.json(0, "run")["deleted"], 1);
-    assert_eq!(database.survivors(), [2]);
+    assert_eq!(database.ids().unwrap(), [2].into());
     site.ok("ledger verify");
 }
 
 #[test]
 #[ignore = "needs PostgreSQL"]
 fn postgres_holds_audit_rows_and_state() {
-    whole_life_on("RETENTION_TEST_POSTGRES_URL");
+    whole_life_on("POSTGRES");
 }
 
 #[test]
 #[ignore = "needs MySQL"]
 fn mysql_holds_audit_rows_and_state() {
-    whole_life_on("RETENTION_TEST_MYSQL_URL");
+    whole_life_on("MYSQL");
 }
 
 #[test]
 #[ignore = "needs MongoDB"]
 fn mongodb_holds_audit_rows_and_state() {
-    whole_life_on("RETENTION_TEST_MONGODB_URL");
+    whole_life_on("MONGODB");
 }
 
 #[test]
 #[ignore = "needs PostgreSQL, MySQL and MongoDB"]
 fn one_run_spans_sqlite_postgres_mysql_and_mongodb() {
-    let databases = ["POSTGRES", "MYSQL", "MONGODB"].map(|server| Scratch::on(&format!("RETENTION_TEST_{server}_URL")));
+    let databases = ["POSTGRES", "MYSQL", "MONGODB"].map(two_rows_on);
     let store = |(database, number): (&Scratch, u8)| {
         CONFIG.replace("app", &format!("store{number}")).replace("sqlite://audit.db", &database.url)
     };
@@ -116,5 +65,5 @@ fn one_run_spans_sqlite_postgres_mysql_and_mongodb() {
     assert_eq!(site.json(0, "preview")["expired"], 5);
     assert_eq!(site.json(0, "run")["deleted"], 5);
     assert_eq!(site.survivors(), [1, 2, 4, 5]);
-    assert_eq!(databases.each_ref().map(Scratch::survivors), [[2]; 3]);
+    databases.iter().for_each(|database| assert_eq!(database.ids().unwrap(), [2].into()));
 }

@@ -10,8 +10,9 @@ use std::{
 
 use chrono::{Days, Utc};
 use serde_json::{Value, json};
-use sqlx::{AssertSqlSafe, Connection, Row};
 use tempfile::TempDir;
+
+use crate::database::Database;
 
 pub(crate) const CONFIG: &str = r#"[stores.app]
 url = "sqlite://audit.db"
@@ -88,8 +89,12 @@ impl Site {
         fs::rename(self.path(from), self.path(to)).unwrap();
     }
 
+    pub(crate) fn database(&self, file: &str) -> Database {
+        Database::at(&format!("sqlite://{}", self.path(file).display()))
+    }
+
     pub(crate) fn sql(&self, file: &str, statements: &str) -> Vec<i64> {
-        sql(&format!("sqlite://{}?mode=rwc", self.path(file).display()), statements)
+        self.database(file).sql(statements).unwrap()
     }
 
     pub(crate) fn survivors(&self) -> Vec<i64> {
@@ -169,27 +174,4 @@ pub(crate) fn days_ago(days: u64) -> String {
 pub(crate) fn wait_until(condition: impl Fn() -> bool) {
     let mut tries = (0..6000).inspect(|_| thread::sleep(Duration::from_millis(20)));
     assert!(tries.any(|_| condition()), "it never happened");
-}
-
-pub(crate) fn block_on<T>(work: impl Future<Output = T>) -> T {
-    tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap().block_on(work)
-}
-
-/// Runs statements on any SQL engine, and returns the first column of their rows.
-pub(crate) fn sql(url: &str, statements: &str) -> Vec<i64> {
-    macro_rules! on {
-        ($connection:ty) => {
-            block_on(async {
-                let mut connection = <$connection>::connect(url).await.unwrap();
-                let rows = sqlx::raw_sql(AssertSqlSafe(statements)).fetch_all(&mut connection).await.unwrap();
-                connection.close().await.unwrap();
-                rows.iter().map(|row| row.get(0)).collect()
-            })
-        };
-    }
-    match url.split(':').next() {
-        Some("sqlite") => on!(sqlx::SqliteConnection),
-        Some("mysql") => on!(sqlx::MySqlConnection),
-        _ => on!(sqlx::PgConnection),
-    }
 }

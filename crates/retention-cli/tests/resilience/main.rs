@@ -3,6 +3,8 @@
 
 mod cluster;
 mod crash;
+#[allow(dead_code, reason = "shared with the other test binary")]
+#[path = "../it/database.rs"]
 mod database;
 mod rig;
 #[allow(dead_code, reason = "shared with the other test binary")]

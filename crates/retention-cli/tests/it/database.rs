@@ -1,4 +1,4 @@
-//! The test's own connection to a database with a table `events`, on any engine.
+//! The test's own connection to a database on any engine, and its table `events`.
 
 use std::{collections::BTreeSet, error::Error, sync::LazyLock};
 
@@ -68,14 +68,22 @@ impl Database {
 
     /// A new database beside this one, with no rows in `events`.
     pub(crate) fn create(&self, name: &str) -> Self {
+        let new = self.create_empty(name);
+        new.create_events();
+        new
+    }
+
+    pub(crate) fn create_empty(&self, name: &str) -> Self {
         if matches!(self.driver, Driver::Postgres(_) | Driver::MySql(_)) {
             self.sql(&format!("CREATE DATABASE {name}")).unwrap();
         }
-        let new = Self::at(&sibling(&self.url, name));
+        Self::at(&sibling(&self.url, name))
+    }
+
+    pub(crate) fn create_events(&self) {
         if !matches!(self.driver, Driver::Mongo(_)) {
-            new.sql("CREATE TABLE events (id BIGINT PRIMARY KEY, tenant VARCHAR(20), at BIGINT)").unwrap();
+            self.sql("CREATE TABLE events (id BIGINT PRIMARY KEY, tenant VARCHAR(20), at BIGINT)").unwrap();
         }
-        new
     }
 
     /// Runs statements, and returns those cells of the first column that are integers.
@@ -97,6 +105,42 @@ impl Database {
     fn client(&self) -> &mongodb::Client {
         let Driver::Mongo(client) = &self.driver else { panic!("this is not MongoDB") };
         client
+    }
+
+    pub(crate) fn on_mongodb<T>(&self, work: impl AsyncFnOnce(mongodb::Database) -> T) -> T {
+        RUNTIME.block_on(work(self.client().default_database().unwrap()))
+    }
+
+    /// Every text cell of every table, with a `'` between them; or every document.
+    pub(crate) fn all_text(&self) -> String {
+        macro_rules! on {
+            ($pool:expr, $tables:literal) => {
+                RUNTIME.block_on(async {
+                    let mut text = Vec::new();
+                    for table in sqlx::raw_sql($tables).fetch_all($pool).await.unwrap() {
+                        let select = format!("SELECT * FROM {}", table.get_unchecked::<String, _>(0));
+                        for row in sqlx::raw_sql(AssertSqlSafe(select)).fetch_all($pool).await.unwrap() {
+                            text.extend((0..row.len()).filter_map(|column| row.try_get::<String, _>(column).ok()));
+                        }
+                    }
+                    text.join("'")
+                })
+            };
+        }
+        match &self.driver {
+            Driver::Postgres(pool) => on!(pool, "SELECT relid::regclass::text FROM pg_stat_user_tables"),
+            Driver::MySql(pool) => on!(
+                pool,
+                "SELECT CONCAT('`', table_name, '`') FROM information_schema.tables WHERE table_schema = DATABASE()"
+            ),
+            Driver::Sqlite(pool) => on!(pool, "SELECT name FROM sqlite_schema WHERE type = 'table'"),
+            Driver::Mongo(client) => {
+                let database = client.default_database().unwrap();
+                let names = RUNTIME.block_on(async { database.list_collection_names().await }).unwrap();
+                let rows = names.iter().flat_map(|name| self.find(database.name(), name, doc! {}).unwrap());
+                rows.map(|row| row.to_string()).collect()
+            }
+        }
     }
 
     pub(crate) fn admin(&self, command: Document) -> Document {
