@@ -34,8 +34,7 @@ async function show(news) {
   if (!session) return;
   const [path, query] = location.hash.slice(2).split("?");
   const [asked, id] = path.split("/");
-  const home = session.staff ? "holds" : session.rights.includes("viewPolicy") ? "policy" : "approvals";
-  const name = Object.hasOwn(PAGES, asked) ? asked : home;
+  const name = Object.hasOwn(PAGES, asked) ? asked : homeOf(session);
   const tenant = (session.staff && new URLSearchParams(query).get("tenant")) || undefined;
   const context = contextOf(session, tenant, id);
   const { title, draw } = PAGES[name];
@@ -52,6 +51,12 @@ async function show(news) {
   fill(main, top, news, await content);
   main.ariaBusy = "false";
   reveal(heading);
+}
+
+/** A page that this person may read. @param {Session} who */
+function homeOf({ staff, rights }) {
+  if (!staff && rights.includes("viewPolicy")) return "policy";
+  return rights.includes("viewHolds") && (staff || !rights.includes("viewRuns")) ? "holds" : "approvals";
 }
 
 /**

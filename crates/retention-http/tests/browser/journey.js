@@ -1,5 +1,5 @@
 // Drives the console for tests/it/console.rs, and prints the number of rows that the certificate attests.
-// With RETENTION_TEST_SCREENSHOTS set to a directory, it saves a picture of each step there.
+// With RETENTION_TEST_SCREENSHOTS set to a directory, it saves each step there: light, dark and printed.
 
 /** @import { Page } from "playwright-core" */
 import assert from "node:assert/strict";
@@ -55,7 +55,13 @@ const follow = (page, name) => page.getByRole("link", { name }).press("Enter");
  */
 async function look(page, name) {
   const directory = process.env.RETENTION_TEST_SCREENSHOTS;
-  if (directory) await page.screenshot({ path: `${directory}/${name}.png`, fullPage: true });
+  if (directory) {
+    await page.emulateMedia({ colorScheme: "dark" });
+    await page.screenshot({ path: `${directory}/${name}-dark.png`, fullPage: true });
+    await page.pdf({ path: `${directory}/${name}.pdf`, format: "A4" });
+    await page.emulateMedia({ colorScheme: "light" });
+    await page.screenshot({ path: `${directory}/${name}.png`, fullPage: true });
+  }
   assert(await page.evaluate(() => document.documentElement.scrollWidth <= innerWidth), `${name} is too wide`);
 }
 
@@ -99,6 +105,10 @@ async function savePolicyInConflict(owner, reviewer) {
   await see(owner, "Snapshot of 2024-04-01 12:00 UTC");
   await owner.locator(".chart rect.held").first().waitFor();
   await look(owner, "policy");
+  await owner.emulateMedia({ media: "print" });
+  assert(await owner.locator("#requestRetentionDays").isVisible());
+  assert.equal(await owner.getByRole("button").count(), 0);
+  await owner.emulateMedia({ media: null });
 
   await reviewer.getByLabel("Keep forever: Exceptions").press("Space");
   await press(reviewer, "Preview");
