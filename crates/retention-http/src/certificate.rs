@@ -6,7 +6,7 @@ use askama::Template;
 use base64::{Engine, prelude::BASE64_STANDARD};
 use chrono::{DateTime, Utc};
 use retention_core::{
-    Result, RunStatus, Scope,
+    Party, Result, RunStatus, Scope,
     ledger::{Certificate, CertificateBody},
 };
 use sha2::{Digest, Sha256};
@@ -26,7 +26,8 @@ pub(crate) fn style_source() -> String {
 pub fn certificate_page(certificate: &Certificate) -> Result<String> {
     let body = &certificate.verify(None)?;
     let json = serde_json::to_string(certificate).expect("a certificate has no maps");
-    Ok(Page { certificate, body, json, style: &STYLE }.to_string())
+    let has_platform_holds = body.holds.iter().any(|hold| hold.party == Party::Platform);
+    Ok(Page { certificate, body, has_platform_holds, json, style: &STYLE }.to_string())
 }
 
 #[derive(Template)]
@@ -34,6 +35,7 @@ pub fn certificate_page(certificate: &Certificate) -> Result<String> {
 struct Page<'a> {
     certificate: &'a Certificate,
     body: &'a CertificateBody,
+    has_platform_holds: bool,
     json: String,
     style: &'a str,
 }

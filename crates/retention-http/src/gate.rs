@@ -1,43 +1,26 @@
 //! What every request passes before its handler: authentication, rights and limits, in that order.
 
-use std::{
-    sync::{Arc, Mutex, PoisonError},
-    time::Duration,
-};
+use std::time::Duration;
 
 use axum::{
-    RequestPartsExt,
     body::{Body, Bytes, to_bytes},
-    extract::{RawPathParams, Request},
+    extract::Request,
     http::{HeaderMap, HeaderValue, Method, StatusCode, header, request::Parts},
     middleware::Next,
     response::{IntoResponse, Response},
 };
-use retention_core::{Error, Party, TenantId};
-use tokio::sync::{OwnedSemaphorePermit, Semaphore};
+use retention_core::Party;
 use tracing::Instrument;
 
 use crate::{
     Api, Principal, Problem,
     access::{Access, Right},
+    input::path_parameter,
+    load::Cost,
 };
 
 const MAX_BODY_BYTES: usize = 64 * 1024;
 const BODY_TIMEOUT: Duration = Duration::from_secs(30);
-const MAX_SCANS: usize = 4;
-const MAX_SCANS_OF_ONE_TENANT: usize = 2;
-const MAX_LEDGER_READERS: usize = 4;
-
-/// What a route makes the databases do.
-#[derive(Clone, Copy)]
-pub(crate) enum Cost {
-    /// Little, or work that is never turned away for load: a hold is urgent, and a prune has the lease.
-    Light,
-    /// It reads through the ledger, and waits for its turn.
-    Ledger,
-    /// It reads a tenant's audit rows, which may take minutes, so it is refused rather than queued.
-    Scan,
-}
 
 /// The terms of one route.
 #[derive(Clone, Copy)]
@@ -84,13 +67,6 @@ impl Gate {
     }
 }
 
-/// The last parameter of that name, since the host's own prefix may have parameters too.
-pub(crate) async fn path_parameter(parts: &mut Parts, name: &str) -> Result<String, Error> {
-    let parameters = parts.extract::<RawPathParams>().await.ok();
-    let value = parameters.iter().flatten().filter(|(key, _)| *key == name).last();
-    value.map(|(_, value)| value.to_owned()).ok_or_else(|| Error::invalid("path", "must be percent-encoded UTF-8"))
-}
-
 async fn read_body(parts: &Parts, body: Body) -> Result<Bytes, Problem> {
     let body = tokio::time::timeout(BODY_TIMEOUT, to_bytes(body, MAX_BODY_BYTES))
         .await
@@ -109,53 +85,4 @@ async fn read_body(parts: &Parts, body: Body) -> Result<Bytes, Problem> {
 fn first_word(headers: &HeaderMap, name: header::HeaderName) -> String {
     let value = headers.get(name).and_then(|value| value.to_str().ok()).unwrap_or_default();
     value.split([';', ' ']).next().unwrap_or_default().to_ascii_lowercase()
-}
-
-/// The costly work in progress in this process.
-pub(crate) struct Load {
-    scans: Mutex<Vec<TenantId>>,
-    ledger_readers: Arc<Semaphore>,
-}
-
-impl Default for Load {
-    fn default() -> Self {
-        Self { scans: Mutex::default(), ledger_readers: Arc::new(Semaphore::new(MAX_LEDGER_READERS)) }
-    }
-}
-
-impl Load {
-    async fn take(self: &Arc<Self>, cost: Cost, tenant: &TenantId) -> Result<Slot, Problem> {
-        let mut slot = Slot { scan: None, _reader: None };
-        match cost {
-            Cost::Light => {}
-            Cost::Ledger => slot._reader = self.ledger_readers.clone().acquire_owned().await.ok(),
-            Cost::Scan => {
-                let mut scans = self.scans.lock().unwrap_or_else(PoisonError::into_inner);
-                let own = scans.iter().filter(|scanned| *scanned == tenant).count();
-                if scans.len() >= MAX_SCANS || own >= MAX_SCANS_OF_ONE_TENANT {
-                    let detail = "too many counts of audit rows are in progress; try again shortly";
-                    return Err(Problem::new(StatusCode::TOO_MANY_REQUESTS, "too_many_scans", detail));
-                }
-                scans.push(tenant.clone());
-                slot.scan = Some((self.clone(), tenant.clone()));
-            }
-        }
-        Ok(slot)
-    }
-}
-
-/// One request's share of the [`Load`], until it is dropped.
-struct Slot {
-    scan: Option<(Arc<Load>, TenantId)>,
-    _reader: Option<OwnedSemaphorePermit>,
-}
-
-impl Drop for Slot {
-    fn drop(&mut self) {
-        let Some((load, tenant)) = &self.scan else { return };
-        let mut scans = load.scans.lock().unwrap_or_else(PoisonError::into_inner);
-        if let Some(at) = scans.iter().position(|scanned| scanned == tenant) {
-            scans.swap_remove(at);
-        }
-    }
 }

@@ -3,15 +3,23 @@
 use std::fmt;
 
 use axum::{
+    RequestPartsExt,
     body::Bytes,
-    extract::{FromRequest, FromRequestParts, Query, Request},
+    extract::{FromRequest, FromRequestParts, Query, RawPathParams, Request},
     http::{Uri, request::Parts},
 };
 use retention_core::{Error, PageRequest, Result, Scope, Violation};
 use serde::{Deserialize, Deserializer, de};
 use serde_json::Value;
 
-use crate::{Problem, gate::path_parameter};
+use crate::Problem;
+
+/// The last parameter of that name, since the host's own prefix may have parameters too.
+pub(crate) async fn path_parameter(parts: &mut Parts, name: &str) -> Result<String> {
+    let parameters = parts.extract::<RawPathParams>().await.ok();
+    let value = parameters.iter().flatten().filter(|(key, _)| *key == name).last();
+    value.map(|(_, value)| value.to_owned()).ok_or_else(|| Error::invalid("path", "must be percent-encoded UTF-8"))
+}
 
 /// The `{id}` of a route.
 pub(crate) struct Id(pub(crate) String);

@@ -28,7 +28,8 @@
 //! | print a certificate | [`certificate_page`] |
 //!
 //! Inside, `routes` lists every route with the right that it needs, `access` says who has which right, and `gate`
-//! enforces both, and the limits, before any handler runs.
+//! enforces both, and the limits in `load`, before any handler runs. `input` reads requests and `problem` writes errors.
+//! The console's scripts and style are in the folder `console`, and the HTML pages in `templates`.
 
 mod access;
 mod certificate;
@@ -36,6 +37,7 @@ mod certificate;
 mod console;
 mod gate;
 mod input;
+mod load;
 mod openapi;
 mod problem;
 mod routes;
@@ -67,7 +69,7 @@ pub struct Api {
     engine: Retention,
     tasks: TaskTracker,
     draining: CancellationToken,
-    load: Arc<gate::Load>,
+    load: Arc<load::Load>,
 }
 
 impl Api {

@@ -17,10 +17,8 @@ use utoipa_axum::{
 use crate::{
     Api, Problem,
     access::Right::{self, *},
-    gate::{
-        Cost::{self, *},
-        Gate,
-    },
+    gate::Gate,
+    load::Cost::{self, *},
     openapi,
 };
 

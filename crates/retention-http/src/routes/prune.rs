@@ -16,8 +16,7 @@ use super::{OWN, Reply};
 use crate::{
     Api, Problem,
     access::Access,
-    gate::path_parameter,
-    input::{Fields, FromFields, Input, text},
+    input::{Fields, FromFields, Input, path_parameter, text},
 };
 
 const RESPOND_ASYNC: &str = "respond-async";

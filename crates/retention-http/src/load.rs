@@ -1,0 +1,73 @@
+//! Limits how much costly work requests may have in progress.
+
+use std::sync::{Arc, Mutex, PoisonError};
+
+use axum::http::StatusCode;
+use retention_core::TenantId;
+use tokio::sync::{OwnedSemaphorePermit, Semaphore};
+
+use crate::Problem;
+
+const MAX_SCANS: usize = 4;
+const MAX_SCANS_OF_ONE_TENANT: usize = 2;
+const MAX_LEDGER_READERS: usize = 4;
+
+/// What a route makes the databases do.
+#[derive(Clone, Copy)]
+pub(crate) enum Cost {
+    /// Little, or work that is never turned away for load: a hold is urgent, and a prune has the lease.
+    Light,
+    /// It reads through the ledger, and waits for its turn.
+    Ledger,
+    /// It reads a tenant's audit rows, which may take minutes, so it is refused rather than queued.
+    Scan,
+}
+
+/// The costly work in progress in this process.
+pub(crate) struct Load {
+    scans: Mutex<Vec<TenantId>>,
+    ledger_readers: Arc<Semaphore>,
+}
+
+impl Default for Load {
+    fn default() -> Self {
+        Self { scans: Mutex::default(), ledger_readers: Arc::new(Semaphore::new(MAX_LEDGER_READERS)) }
+    }
+}
+
+impl Load {
+    pub(crate) async fn take(self: &Arc<Self>, cost: Cost, tenant: &TenantId) -> Result<Slot, Problem> {
+        let mut slot = Slot { scan: None, _reader: None };
+        match cost {
+            Cost::Light => {}
+            Cost::Ledger => slot._reader = self.ledger_readers.clone().acquire_owned().await.ok(),
+            Cost::Scan => {
+                let mut scans = self.scans.lock().unwrap_or_else(PoisonError::into_inner);
+                let own = scans.iter().filter(|scanned| *scanned == tenant).count();
+                if scans.len() >= MAX_SCANS || own >= MAX_SCANS_OF_ONE_TENANT {
+                    let detail = "too many counts of audit rows are in progress; try again shortly";
+                    return Err(Problem::new(StatusCode::TOO_MANY_REQUESTS, "too_many_scans", detail));
+                }
+                scans.push(tenant.clone());
+                slot.scan = Some((self.clone(), tenant.clone()));
+            }
+        }
+        Ok(slot)
+    }
+}
+
+/// One request's share of the [`Load`], until it is dropped.
+pub(crate) struct Slot {
+    scan: Option<(Arc<Load>, TenantId)>,
+    _reader: Option<OwnedSemaphorePermit>,
+}
+
+impl Drop for Slot {
+    fn drop(&mut self) {
+        let Some((load, tenant)) = &self.scan else { return };
+        let mut scans = load.scans.lock().unwrap_or_else(PoisonError::into_inner);
+        if let Some(at) = scans.iter().position(|scanned| scanned == tenant) {
+            scans.swap_remove(at);
+        }
+    }
+}
