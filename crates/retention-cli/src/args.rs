@@ -59,6 +59,8 @@ pub(crate) enum Command {
     },
     #[command(flatten)]
     Configured(Configured),
+    /// Sign a short-lived token for `serve` with the shared secret
+    Token(TokenArguments),
     /// Export and verify the ledger, and manage its key
     #[command(subcommand)]
     Ledger(LedgerCommand),
@@ -72,7 +74,7 @@ pub(crate) enum Command {
     },
 }
 
-/// The commands that always need the configuration.
+/// The commands that always need an installation.
 #[derive(Subcommand)]
 pub(crate) enum Configured {
     /// Create or repair the engine's own state
@@ -130,8 +132,6 @@ pub(crate) enum Configured {
         #[arg(long, value_name = "IP:PORT", value_parser = parse_listen)]
         listen: Option<SocketAddr>,
     },
-    /// Sign a short-lived token for `serve` with the shared secret
-    Token(TokenArguments),
 }
 
 #[derive(Args)]
@@ -145,13 +145,7 @@ pub(crate) struct Tenant {
 pub(crate) struct Scopes {
     /// Only this scope; may be repeated
     #[arg(long, value_name = "S", value_delimiter = ',')]
-    scope: Option<Vec<Scope>>,
-}
-
-impl Scopes {
-    pub(crate) fn chosen(self) -> Option<Vec<Scope>> {
-        self.scope
-    }
+    pub(crate) scope: Option<Vec<Scope>>,
 }
 
 #[derive(Args)]
@@ -178,6 +172,6 @@ pub(crate) struct Extent {
 
 impl From<Extent> for PruneRequest {
     fn from(Extent { tenant: Tenant { tenant }, before, scopes }: Extent) -> Self {
-        Self { tenant, before, scopes: scopes.chosen() }
+        Self { tenant, before, scopes: scopes.scope }
     }
 }

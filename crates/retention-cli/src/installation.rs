@@ -3,7 +3,10 @@
 use std::{collections::BTreeMap, path::Path, sync::Arc};
 
 use retention_archive::{Archive, Checkpoints};
-use retention_core::{Limits, Periods, Retention, RootCrossTenantOperation, Scope, ledger::SigningKey};
+use retention_core::{
+    Error, Limits, Periods, Retention, RootCrossTenantOperation, Scope,
+    ledger::{PublicKey, SigningKey},
+};
 use retention_runtime::{SystemClock, key_file};
 
 use crate::{Result, config::Config, database::Database, keys::KeyStore, problem::Problem};
@@ -47,6 +50,16 @@ impl Installation {
     pub(crate) fn sign_with(&mut self, key: SigningKey) -> Result<()> {
         (self.engine, self.key) = (self.parts.engine(Some(key.clone()))?, Ok(key));
         Ok(())
+    }
+
+    /// The public key, if this installation's key is the one that the ledger accepts.
+    pub(crate) async fn signer(&self) -> Result<PublicKey> {
+        let accepted = self.engine.public_key().await?;
+        match &self.key {
+            Ok(key) if key.public_key() == accepted => Ok(accepted),
+            Ok(_) => Err(Error::KeyMismatch(accepted.to_string()).into()),
+            Err(_) => Err(Error::KeyMissing.into()),
+        }
     }
 
     /// A rotation that was killed after the ledger took the new key must not stop the night's run.

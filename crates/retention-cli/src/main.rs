@@ -1,4 +1,13 @@
 //! The `retention` command: a ready-made job host. It parses, wires and prints; the libraries do the work.
+//!
+//! | For | See |
+//! |---|---|
+//! | the command line, and each command | `args`; `commands`, and `demo`, `init` and `serve` for the three large ones |
+//! | `retention.toml` | `config` |
+//! | building the engine from it | `installation`, with `database` for connections and `keys` for the signing key |
+//! | reading users' files | `input` |
+//! | results, errors and exit statuses | `output`, `text` and `problem` |
+//! | signals and progress during a run | `supervision` |
 
 mod args;
 mod commands;

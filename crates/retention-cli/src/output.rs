@@ -12,7 +12,7 @@ use serde::Serialize;
 
 use crate::{
     Result,
-    problem::{Exit, Problem, without_credentials},
+    problem::{Exit, Problem},
     text::{Text, printable},
 };
 
@@ -114,4 +114,19 @@ pub(crate) fn say(line: impl Display) {
 
 pub(crate) fn warn(message: impl Display) {
     say(format_args!("warning: {message}"));
+}
+
+/// Masks what stands between `://` and the last `@` of a line, or after `password=`, for messages that quote what a user typed.
+fn without_credentials(message: &str) -> String {
+    let mask = |line: &str| match line.split_once("://").and_then(|(head, rest)| Some((head, rest.rsplit_once('@')?.1)))
+    {
+        Some((head, tail)) => format!("{head}://***@{tail}"),
+        None => line.to_owned(),
+    };
+    let mask_parameter = |line: String| {
+        let folded = line.to_ascii_lowercase();
+        let start = ["password=", "pwd="].iter().filter_map(|name| Some(folded.find(name)? + name.len())).min();
+        start.map_or_else(|| line.clone(), |start| format!("{}***", &line[..start]))
+    };
+    message.split('\n').map(mask).map(mask_parameter).collect::<Vec<_>>().join("\n")
 }

@@ -58,17 +58,3 @@ impl From<Error> for Problem {
         }
     }
 }
-
-/// Masks what stands between `://` and the last `@` of a line, for messages that quote what a user typed.
-pub(crate) fn without_credentials(message: &str) -> String {
-    let mask = |line: &str| match line.split_once("://").and_then(|(head, rest)| Some((head, rest.rsplit_once('@')?.1)))
-    {
-        Some((head, tail)) => format!("{head}://***@{tail}"),
-        None => line.to_owned(),
-    };
-    let mask_parameter = |line: String| match line.split_once("password=") {
-        Some((head, _)) => format!("{head}password=***"),
-        None => line,
-    };
-    message.split('\n').map(mask).map(mask_parameter).collect::<Vec<_>>().join("\n")
-}

@@ -1,13 +1,8 @@
 //! Accompanies a run or prune: stops it cleanly on a signal, and shows its progress on a terminal.
 
-use std::{
-    io::{self, IsTerminal},
-    pin::pin,
-    process,
-    time::Duration,
-};
+use std::{pin::pin, process, time::Duration};
 
-use indicatif::{ProgressBar, ProgressState, ProgressStyle};
+use indicatif::{ProgressBar, ProgressDrawTarget, ProgressState, ProgressStyle};
 use retention_core::{RunControl, RunReport};
 
 use crate::{
@@ -45,12 +40,12 @@ impl StopSignals {
     }
 }
 
-/// Drives `work` to its end. `total` is asked only if there is a terminal to draw on, since counting takes time.
+/// Drives `work` to its end. A run has no `total`: counting first would read every expired row twice.
 pub(crate) async fn supervise(
-    total: impl Future<Output = Option<u64>>,
+    total: Option<u64>,
     work: impl AsyncFnOnce(&RunControl) -> retention_core::Result<RunReport>,
 ) -> Result<RunReport> {
-    let bar = if io::stderr().is_terminal() { progress_bar(total).await } else { ProgressBar::hidden() };
+    let bar = progress_bar(total);
     let (control, mut signals) = (RunControl::default(), StopSignals::catch()?);
     let (mut work, mut redraws) = (pin!(work(&control)), tokio::time::interval(REDRAW));
     loop {
@@ -72,19 +67,14 @@ pub(crate) async fn supervise(
     }
 }
 
-async fn progress_bar(total: impl Future<Output = Option<u64>>) -> ProgressBar {
-    let bar = ProgressBar::new_spinner().with_message("Counting the rows to delete");
-    bar.enable_steady_tick(REDRAW);
-    let template = match total.await {
-        Some(total) => {
-            bar.set_length(total);
-            "{wide_bar} {human_pos}/{human_len} rows, {rate} a second, {eta} left"
-        }
-        None => "{spinner} {human_pos} rows, {rate} a second",
+/// It is hidden unless standard error is a terminal.
+fn progress_bar(total: Option<u64>) -> ProgressBar {
+    let template = match total {
+        Some(_) => "{wide_bar} {human_pos}/{human_len} rows, {rate} a second, {eta} left",
+        None => "{spinner} {human_pos} rows deleted in {elapsed}, {rate} a second",
     };
     let rate =
         |state: &ProgressState, line: &mut dyn std::fmt::Write| _ = line.write_str(&count(state.per_sec() as u64));
-    bar.set_style(ProgressStyle::with_template(template).expect("the templates are valid").with_key("rate", rate));
-    bar.reset();
-    bar
+    let style = ProgressStyle::with_template(template).expect("the templates are valid").with_key("rate", rate);
+    ProgressBar::with_draw_target(total, ProgressDrawTarget::stderr()).with_style(style)
 }

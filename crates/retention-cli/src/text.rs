@@ -5,7 +5,7 @@ use std::fmt::{self, Display};
 use chrono::{DateTime, SubsecRound, Utc};
 use comfy_table::{CellAlignment, Table, presets};
 use indicatif::HumanCount;
-use retention_core::{Scope, time::rfc3339};
+use retention_core::{Act, RunSummary, time::rfc3339};
 
 const MOST_ITEMS: usize = 30;
 
@@ -41,7 +41,7 @@ impl Text {
         if !items.is_empty() {
             self.paragraph(format_args!("{heading}:"));
             items.iter().take(MOST_ITEMS).for_each(|item| self.line(format_args!("  - {item}")));
-            self.left_out(items.len());
+            self.left_out(items.len(), MOST_ITEMS);
         }
     }
 
@@ -62,7 +62,7 @@ impl Text {
     ) {
         let total = rows.len();
         self.table(headings, rows.take(MOST_ITEMS));
-        self.left_out(total);
+        self.left_out(total, MOST_ITEMS);
     }
 
     /// A table; nothing if there are no rows. A heading that starts with `>` aligns its column to the right.
@@ -80,9 +80,9 @@ impl Text {
         }
     }
 
-    fn left_out(&mut self, total: usize) {
-        if total > MOST_ITEMS {
-            self.line(format_args!("… and {} more; --json lists all", count((total - MOST_ITEMS) as u64)));
+    pub(crate) fn left_out(&mut self, total: usize, shown: usize) {
+        if total > shown {
+            self.line(format_args!("… and {} more; --json lists all", count((total - shown) as u64)));
         }
     }
 }
@@ -133,8 +133,13 @@ pub(crate) fn joined(items: impl IntoIterator<Item = impl Display>) -> String {
     items.into_iter().map(|item| item.to_string()).collect::<Vec<_>>().join(", ")
 }
 
-pub(crate) fn scope_names(scopes: Option<&[Scope]>) -> String {
-    scopes.map_or_else(|| "all".to_owned(), joined)
+/// Who did it, when and why.
+pub(crate) fn act(Act { actor, at, reason, .. }: &Act) -> String {
+    format!("{} by {actor}{}", moment(*at), reason.as_ref().map(|reason| format!(": {reason}")).unwrap_or_default())
+}
+
+pub(crate) fn deleted(run: &RunSummary) -> String {
+    count(run.deleted) + if run.exact { "" } else { " (inexact)" }
 }
 
 /// An enum's variant as its JSON spells it.

@@ -43,7 +43,7 @@ impl ArchiveCommand {
                 Ok(Exit::done_if(report.ok))
             }
             Self::Cat { tenant: Tenant { tenant }, scopes, times: RowTimes { from, until } } => {
-                let selection = Selection { tenant, scopes: scopes.chosen(), from, until };
+                let selection = Selection { tenant, scopes: scopes.scope, from, until };
                 print_lines(archive.cat(engine, root, selection).await?).await
             }
         }

@@ -5,21 +5,18 @@ use std::{
 
 use clap::{Args, Subcommand};
 use retention_core::{
-    RootCrossTenantOperation, TenantId,
+    Actor, Caller, Party, RootCrossTenantOperation, TenantId,
     ledger::{Certificate, CertificateBody},
     time::rfc3339,
 };
 
-use super::{
-    hold::act,
-    ledger::{Trust, Upheld},
-};
+use super::proof::{Trust, Upheld};
 use crate::{
     Result, input,
     installation::Installation,
-    output::{Output, print, print_json},
+    output::{Output, print, print_json, warn},
     problem::{Exit, Problem},
-    text::{Text, count, joined, moment},
+    text::{Text, act, count, deleted, joined, moment, quoted},
 };
 
 #[derive(Args)]
@@ -33,6 +30,9 @@ pub(crate) struct CertificateArguments {
     /// The tenant, where the run covered several
     #[arg(long, value_name = "T", allow_negative_numbers = true)]
     tenant: Option<TenantId>,
+    /// Issue the copy to hand to this tenant, which leaves out the platform's holds
+    #[arg(long, value_name = "T", allow_negative_numbers = true, conflicts_with = "tenant")]
+    for_tenant: Option<TenantId>,
     /// Print one self-contained page
     #[arg(long, conflicts_with = "json")]
     html: bool,
@@ -50,19 +50,34 @@ enum Offline {
 }
 
 impl CertificateArguments {
-    pub(super) async fn perform(self, config: &Path, root: RootCrossTenantOperation, output: Output) -> Result<Exit> {
+    pub(super) async fn perform(
+        self,
+        config: &Path,
+        root: RootCrossTenantOperation,
+        actor: Actor,
+        output: Output,
+    ) -> Result<Exit> {
         if let Some(Offline::Verify { file, trust }) = &self.offline {
             return verify(file, trust, output);
         }
         let id = self.id.unwrap_or_default();
         let issue = async |Installation { engine, root, .. }: &mut Installation| {
-            Ok(engine.certificate(root, &id, self.tenant.as_ref()).await?)
+            let recipient = self.for_tenant.map(|tenant| Caller::tenant(actor, tenant));
+            Ok(engine.certificate(recipient.as_ref().unwrap_or(root), &id, self.tenant.as_ref()).await?)
         };
         let certificate = Installation::with(config, root, issue).await?;
+        let body = certificate.verify(None)?;
+        if body.holds.iter().any(|hold| hold.party == Party::Platform) {
+            warn(format_args!(
+                "this copy lists the platform's holds, which the tenant must not see; to issue the tenant's own, \
+                 run `retention certificate {} --for-tenant {}`",
+                body.run.summary.id,
+                quoted(&body.tenant)
+            ));
+        }
         if self.html {
             print(&retention_http::certificate_page(&certificate)?)
         } else if io::stdout().is_terminal() {
-            let body = certificate.verify(None)?;
             output.reply(&certificate, |text, _| {
                 describe(text, &body);
                 text.paragraph("Redirect this command to a file for the signed JSON, or add --html for a page.");
@@ -93,7 +108,7 @@ fn describe(text: &mut Text, body: &CertificateBody) {
     text.facts([
         ("Run", Some(format!("{} {}, started {} by {}", run.id, run.status, moment(run.started_at), run.actor))),
         ("Tenant", Some(body.tenant.to_string())),
-        ("Rows deleted", Some(count(run.deleted) + if run.exact { "" } else { " (inexact)" })),
+        ("Rows deleted", Some(deleted(run))),
         ("Ticket", prune.map(|prune| format!("{}, for rows before {}", prune.ticket, rfc3339(prune.cutoff)))),
         ("Purpose", body.justification.as_ref().map(|why| why.purpose.clone())),
         ("Requester", prune.and_then(|prune| prune.requester.as_ref()).map(ToString::to_string)),

@@ -8,6 +8,8 @@ use crate::{
     text::{Text, count, counted, word},
 };
 
+const MOST_FINDINGS: usize = 100;
+
 pub(super) async fn check(Installation { engine, root, .. }: &Installation, output: Output) -> Result<Exit> {
     let report = engine.check(root).await?;
     output.reply(&report, describe)?;
@@ -25,14 +27,12 @@ fn describe(text: &mut Text, report: &CheckReport) {
         }),
     );
     text.gap();
-    for finding in report.findings.iter().take(100) {
+    for finding in report.findings.iter().take(MOST_FINDINGS) {
         let table = finding.table.as_ref().map(|table| format!("{table}: ")).unwrap_or_default();
         text.line(format_args!("{}: {table}{}", word(finding.severity), finding.message));
         finding.fix.iter().for_each(|statement| text.line(format_args!("    {statement}")));
     }
-    if report.findings.len() > 100 {
-        text.line(format_args!("… and {} more; --json lists all", report.findings.len() - 100));
-    }
+    text.left_out(report.findings.len(), MOST_FINDINGS);
     let [errors, warnings] = [Severity::Error, Severity::Warning].map(|severity| {
         counted(report.findings.iter().filter(|finding| finding.severity == severity).count() as u64, &word(severity))
     });

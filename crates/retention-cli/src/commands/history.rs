@@ -10,7 +10,7 @@ use crate::{
     installation::Installation,
     output::Output,
     problem::Exit,
-    text::{Text, brief, count, moment},
+    text::{Text, brief, deleted, moment},
 };
 
 #[derive(Serialize)]
@@ -48,7 +48,7 @@ fn describe(text: &mut Text, History { schedule, runs }: &History) {
             run.id.clone(),
             moment(run.started_at),
             run.status.to_string(),
-            count(run.deleted) + if run.exact { "" } else { " (inexact)" },
+            deleted(run),
             run.actor.to_string(),
             run.prune.as_ref().map(|prune| prune.ticket.clone()).unwrap_or_default(),
             run.error.as_ref().map(|failure| brief(&failure.to_string())).unwrap_or_default(),

@@ -1,5 +1,5 @@
 use clap::{Args, Subcommand};
-use retention_core::{Act, Hold, HoldRequest, TenantId, time::rfc3339};
+use retention_core::{Hold, HoldRequest, TenantId, time::rfc3339};
 
 use super::paging::{self, Paging};
 use crate::{
@@ -8,7 +8,7 @@ use crate::{
     installation::Installation,
     output::Output,
     problem::Exit,
-    text::{Text, brief, moment, scope_names},
+    text::{Text, act, brief, joined, moment},
 };
 
 #[derive(Subcommand)]
@@ -56,7 +56,7 @@ impl HoldCommand {
         match self {
             Self::Place(Placement { tenant, scopes, times, reason, allow_unknown, all_tenants: _ }) => {
                 let RowTimes { from, until } = times;
-                let request = HoldRequest { tenant, scopes: scopes.chosen(), from, until, reason, allow_unknown };
+                let request = HoldRequest { tenant, scopes: scopes.scope, from, until, reason, allow_unknown };
                 output.recorded(&engine.place_hold(root, request).await?, describe)
             }
             Self::Release { id, reason } => output.reply(&engine.release_hold(root, &id, &reason).await?, describe),
@@ -79,16 +79,15 @@ fn whose(hold: &Hold) -> String {
     hold.tenant.as_ref().map_or_else(|| "(all tenants)".to_owned(), ToString::to_string)
 }
 
-/// Who did it, when and why.
-pub(super) fn act(Act { actor, at, reason, .. }: &Act) -> String {
-    format!("{} by {actor}{}", moment(*at), reason.as_ref().map(|reason| format!(": {reason}")).unwrap_or_default())
+fn scope_names(hold: &Hold) -> String {
+    hold.scopes.as_ref().map_or_else(|| "all".to_owned(), joined)
 }
 
 fn describe(text: &mut Text, hold: &Hold) {
     text.line(format_args!("{} is {}.", hold.id, status(hold)));
     text.facts([
         ("Tenant", Some(whose(hold))),
-        ("Scopes", Some(scope_names(hold.scopes.as_deref()))),
+        ("Scopes", Some(scope_names(hold))),
         ("Rows from", hold.from.map(rfc3339)),
         ("Rows until", hold.until.map(rfc3339)),
         ("Placed", Some(act(&hold.placed))),
@@ -101,7 +100,7 @@ fn row(hold: &Hold) -> [String; 8] {
         hold.id.clone(),
         status(hold).to_owned(),
         whose(hold),
-        scope_names(hold.scopes.as_deref()),
+        scope_names(hold),
         moment(hold.from),
         moment(hold.until),
         hold.placed.actor.to_string(),

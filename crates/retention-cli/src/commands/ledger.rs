@@ -1,20 +1,19 @@
-use std::{
-    fs::File,
-    path::{Path, PathBuf},
-};
+use std::path::{Path, PathBuf};
 
-use clap::{Args, Subcommand};
+use clap::Subcommand;
 use retention_core::{
     Error, RootCrossTenantOperation,
-    ledger::{BrokenLedger, Checkpoint, PublicKey, Verified, Verifier},
+    ledger::{BrokenLedger, Checkpoint, Verified, Verifier},
 };
-use serde::Serialize;
 use serde_json::json;
 
+use super::{
+    proof::{Trust, Upheld},
+    rotation::rotate,
+};
 use crate::{
     Result, input,
     installation::Installation,
-    keys::{self, KeyStore},
     output::{Output, print, print_lines},
     problem::{Exit, Problem},
     text::{Text, count},
@@ -50,46 +49,6 @@ pub(crate) enum LedgerCommand {
         #[arg(long, value_name = "R")]
         reason: String,
     },
-}
-
-#[derive(Args)]
-pub(crate) struct Trust {
-    /// The key to trust, as `retention ledger key` prints it, or a file that holds it
-    #[arg(long, value_name = "KEY")]
-    public_key: Option<String>,
-}
-
-impl Trust {
-    pub(super) fn key(&self) -> Result<Option<PublicKey>> {
-        let Some(given) = &self.public_key else { return Ok(None) };
-        match given.parse() {
-            Ok(key) => Ok(Some(key)),
-            Err(_) if Path::new(given).exists() => Ok(Some(input::read(given.as_ref(), 1)?.parse()?)),
-            Err(error) => Err(Problem::refused("invalid", format!("{error}, or a file that holds them"))),
-        }
-    }
-}
-
-/// A proof that holds, and whether its signer is known.
-#[derive(Serialize)]
-pub(crate) struct Upheld<T> {
-    ok: bool,
-    pub(super) trusted: bool,
-    #[serde(flatten)]
-    pub(super) proof: T,
-}
-
-impl<T> Upheld<T> {
-    pub(crate) fn new(proof: T, trusted: bool) -> Self {
-        Self { ok: true, trusted, proof }
-    }
-
-    pub(super) fn describe_trust(&self, text: &mut Text) {
-        if !self.trusted {
-            text.paragraph("No trusted key was given, so only consistency was shown: anyone could have made this.");
-            text.line("To show who signed it, give --public-key with a key that you obtained separately.");
-        }
-    }
 }
 
 impl LedgerCommand {
@@ -155,42 +114,4 @@ pub(crate) fn describe(text: &mut Text, upheld: &Upheld<Verified>) {
         ("Checkpoint", checkpoint.or_else(|| Some("none, so a cut-off tail could go unnoticed".to_owned()))),
     ]);
     upheld.describe_trust(text);
-}
-
-/// The new key is on disk before the ledger takes it, and each step can be repeated, so a kill loses nothing.
-async fn rotate(installation: &Installation, new_key: Option<PathBuf>, output: Output) -> Result<Exit> {
-    let Installation { engine, root, parts, key } = installation;
-    let successor = match (parts.keys.successor(), new_key) {
-        (Some(path), None) | (None, Some(path)) => path,
-        (Some(_), Some(_)) => return Err(Problem::refused("usage", "--new-key is for `key_env`; leave it out")),
-        (None, None) => {
-            return Err(Problem::refused("usage", "with `key_env`, name a file for the new key with --new-key FILE"));
-        }
-    };
-    let lock = File::open(&parts.config.document.path).ok().filter(|file| file.try_lock().is_ok());
-    let _lock = lock.ok_or_else(|| Problem::refused("busy", "another rotation is in progress; wait for it"))?;
-
-    let current = engine.public_key().await?;
-    match key {
-        _ if successor.exists() => {}
-        Ok(key) if key.public_key() == current => {}
-        Ok(_) => return Err(Error::KeyMismatch(current.to_string()).into()),
-        Err(_) => return Err(Error::KeyMissing.into()),
-    }
-    let new = keys::read_or_create(&successor)?;
-    if new.public_key() != current {
-        engine.rotate_key(root, &new).await?;
-    }
-    let (file, retired) = match &parts.keys {
-        KeyStore::File(path) => (path, keys::promote(&successor, path).map_err(|e| Problem::cannot_write(path, e))?),
-        KeyStore::Variable(_) => (&successor, None),
-    };
-    let (file, retired) = (file.display().to_string(), retired.map(|path| path.display().to_string()));
-    output.reply(&json!({ "publicKey": new.public_key(), "keyFile": file, "retiredKeyFile": retired }), |text, _| {
-        text.line("Only the new key can sign from now on. Back it up, and give it to every replica.");
-        if let KeyStore::Variable(name) = &parts.keys {
-            text.line(format_args!("Set {name} to the content of {file}."));
-        }
-        text.facts([("Public key", Some(new.public_key().to_string())), ("New key", Some(file)), ("Old key", retired)]);
-    })
 }

@@ -10,6 +10,8 @@ pub(crate) mod ledger;
 pub(crate) mod paging;
 pub(crate) mod policy;
 pub(crate) mod preview;
+pub(crate) mod proof;
+mod rotation;
 pub(crate) mod run;
 pub(crate) mod state;
 pub(crate) mod ticket;
@@ -20,6 +22,7 @@ use retention_core::{Actor, RootCrossTenantOperation};
 use crate::{
     Result,
     args::{Arguments, Command, Configured},
+    config::Config,
     demo, init,
     installation::Installation,
     output::{Output, print},
@@ -28,15 +31,18 @@ use crate::{
 };
 
 pub(crate) async fn dispatch(Arguments { config, actor, command, .. }: Arguments, output: Output) -> Result<Exit> {
-    let root = authority(actor.as_deref())?;
+    let actor = self::actor(actor.as_deref())?;
+    // Whoever can read the configuration can reach its databases, so the command line acts for the platform.
+    let root = RootCrossTenantOperation::assume(actor.clone());
     match command {
         Command::Demo { folder } => demo::demo(&folder, root, output).await,
         Command::Init { url } => init::init(&url, &config, &root, output).await,
         Command::Configured(command) => {
             Installation::with(&config, root, async |installation| perform(command, installation, output).await).await
         }
+        Command::Token(arguments) => arguments.perform(&Config::read(&config)?, output),
         Command::Ledger(command) => command.perform(&config, root, output).await,
-        Command::Certificate(arguments) => arguments.perform(&config, root, output).await,
+        Command::Certificate(arguments) => arguments.perform(&config, root, actor, output).await,
         Command::Completions { shell } => {
             let mut script = Vec::new();
             clap_complete::generate(shell, &mut Arguments::command(), "retention", &mut script);
@@ -61,14 +67,12 @@ async fn perform(command: Configured, installation: &mut Installation, output: O
         }
         Configured::Archive(command) => command.perform(installation, output).await,
         Configured::Serve { listen } => serve::serve(installation, listen, output).await,
-        Configured::Token(arguments) => arguments.perform(&installation.parts.config, output),
         Configured::History { id, paging } => history::history(installation, id, paging, output).await,
     }
 }
 
-/// Whoever can read the configuration can reach its databases, so the command line acts for the platform.
-pub(crate) fn authority(claimed: Option<&str>) -> Result<RootCrossTenantOperation> {
+pub(crate) fn actor(claimed: Option<&str>) -> Result<Actor> {
     // A container may run under a user id that has no name.
     let os_user = whoami::username().unwrap_or_else(|_| "unknown".to_owned());
-    Ok(RootCrossTenantOperation::assume(Actor::new(claimed.unwrap_or(&os_user))?.with_os_user(os_user)))
+    Ok(Actor::new(claimed.unwrap_or(&os_user))?.with_os_user(os_user))
 }

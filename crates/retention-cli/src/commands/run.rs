@@ -1,9 +1,6 @@
 //! `run` and `prune`, which share one executor and one report.
 
-use std::{
-    cmp::Reverse,
-    collections::{BTreeMap, BTreeSet},
-};
+use std::{cmp::Reverse, collections::BTreeMap};
 
 use retention_core::{
     PruneRequest, RunReport, RunResult, RunStatus, RunSummary, TenantId, Verification, time::rfc3339,
@@ -19,22 +16,9 @@ use crate::{
 };
 
 pub(crate) async fn run(installation: &Installation, tenants: Vec<TenantId>) -> Result<RunReport> {
-    let Installation { engine, root, parts, .. } = installation;
-    let total = async {
-        if parts.config.sections.enabled == Some(false) {
-            return None;
-        }
-        if tenants.is_empty() {
-            return Some(engine.preview_all(root, false).await.ok()?.expired);
-        }
-        let mut total = 0;
-        for tenant in BTreeSet::from_iter(&tenants) {
-            total += engine.preview(root, tenant, None).await.ok()?.expired;
-        }
-        Some(total)
-    };
+    let Installation { engine, root, .. } = installation;
     let only = Some(tenants.clone()).filter(|tenants| !tenants.is_empty());
-    let report = supervise(total, async |control| engine.run_with(root, only, control).await).await?;
+    let report = supervise(None, async |control| engine.run_with(root, only, control).await).await?;
     let untouched = report.tenants.iter().filter(|outcome| outcome.deleted == 0 && !tenants.is_empty());
     // Looking can mean reading a table, so it is for an id that was typed, not for a script's long list.
     for outcome in untouched.filter(|_| report.summary.status == RunStatus::Succeeded).take(3) {
@@ -45,7 +29,7 @@ pub(crate) async fn run(installation: &Installation, tenants: Vec<TenantId>) -> 
 
 pub(super) async fn prune(installation: &Installation, request: &PruneRequest, ticket: &str) -> Result<RunReport> {
     let Installation { engine, root, .. } = installation;
-    let total = async { Some(engine.ticket(root, ticket).await.ok()?.allowance) };
+    let total = engine.ticket(root, ticket).await.ok().map(|ticket| ticket.allowance);
     supervise(total, async |control| engine.prune(root, request, ticket, control).await).await
 }
 

@@ -7,7 +7,6 @@ use retention_core::{
 };
 
 use super::{
-    hold::act,
     paging::{self, Paging},
     preview, run,
 };
@@ -17,7 +16,7 @@ use crate::{
     installation::Installation,
     output::Output,
     problem::Exit,
-    text::{Text, brief, count, counted, joined, moment, period, quoted, word},
+    text::{Text, act, brief, count, counted, joined, moment, period, quoted, word},
 };
 
 #[derive(Subcommand)]

@@ -48,12 +48,12 @@ impl Document {
     }
 
     pub(super) fn parse<T: DeserializeOwned>(&self) -> Result<T> {
-        let table = DeTable::parse(&self.text).map_err(|error| self.unparsable(&error, "is not valid TOML: "))?;
+        let table = DeTable::parse(&self.text).map_err(|error| self.malformed(&error))?;
         let undecided: Vec<_> = self.leaves().into_iter().filter(|leaf| leaf.is_undecided).collect();
         if !undecided.is_empty() {
             return Err(self.undecided(undecided));
         }
-        T::deserialize(Deserializer::from(table)).map_err(|error| self.unparsable(&error, ""))
+        T::deserialize(Deserializer::from(table)).map_err(|error| self.mistyped(&error))
     }
 
     /// A fault in the value of a dotted key, such as `limits.lanes` or `sources.0.store`.
@@ -82,14 +82,29 @@ impl Document {
         refusal("config_invalid", violations.into_iter().map(place).collect())
     }
 
-    fn unparsable(&self, error: &toml::de::Error, lead: &str) -> Problem {
+    fn malformed(&self, error: &toml::de::Error) -> Problem {
+        let line = error.span().and_then(|span| self.text.lines().nth(self.line(span.start) - 1)).unwrap_or_default();
+        // A word processor or a web page leaves these, and they look just like the right ones.
+        let cause = match line.chars().find(|c| "“”‘’＂＝".contains(*c) || (c.is_whitespace() && !c.is_ascii()))
+        {
+            Some(c) => format!("{}; retype the character U+{:04X} in plain ASCII", error.message(), u32::from(c)),
+            None => error.message().to_owned(),
+        };
+        self.unparsable(error, format!("is not valid TOML: {cause}"))
+    }
+
+    fn mistyped(&self, error: &toml::de::Error) -> Problem {
         // A string in the wrong place may be a URL or a secret.
         let message = match error.message().strip_prefix("invalid type: string ") {
             Some(rest) => format!("found text, expected {}", rest.rsplit_once(", expected ").unwrap_or_default().1),
             None => error.message().to_owned(),
         };
+        self.unparsable(error, message)
+    }
+
+    fn unparsable(&self, error: &toml::de::Error, message: String) -> Problem {
         let offset = error.span().filter(|span| span.end > 0).map(|span| span.start);
-        refusal("config_invalid", vec![self.violation(offset, format!("{lead}{message}"))])
+        refusal("config_invalid", vec![self.violation(offset, message)])
     }
 
     fn undecided(&self, mut leaves: Vec<Leaf>) -> Problem {

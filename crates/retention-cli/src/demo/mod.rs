@@ -18,7 +18,7 @@ use sqlx::{
 
 use crate::{
     Result,
-    commands::{self, ledger::Upheld},
+    commands::{self, proof::Upheld},
     init::write_new,
     installation::Installation,
     keys,
@@ -140,7 +140,8 @@ async fn request_prune(installation: &Installation) -> Result<Ticket> {
     let before = (Utc::now() - Days::new(200)).date_naive().and_time(NaiveTime::MIN).and_utc();
     let request = PruneRequest { tenant: 1003.into(), before, scopes: Some(vec![Scope::HttpRequest]) };
     let why = Justification { purpose: "The tenant asked for early erasure".to_owned(), ..Justification::default() };
-    Ok(installation.engine.request_ticket(&*commands::authority(Some("demo"))?, &request, why).await?)
+    let requester = RootCrossTenantOperation::assume(commands::actor(Some("demo"))?);
+    Ok(installation.engine.request_ticket(&requester, &request, why).await?)
 }
 
 /// The program is named as it was started, so that the commands work as typed even where it is not installed.

@@ -13,7 +13,7 @@ use std::{
 
 use axum::{Json, Router, http::StatusCode, middleware::map_request, routing::get};
 use metrics_exporter_prometheus::{PrometheusBuilder, PrometheusHandle};
-use retention_core::{Error, Retention};
+use retention_core::{Retention, ledger::PublicKey};
 use retention_http::Api;
 use serde_json::json;
 pub(crate) use settings::{HttpSection, parse_listen};
@@ -39,14 +39,14 @@ const BATCH_SECONDS: [f64; 9] = [0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 1.0, 5.0, 
 pub(crate) async fn serve(installation: &Installation, listen: Option<SocketAddr>, output: Output) -> Result<Exit> {
     let Installation { engine, root, parts, .. } = installation;
     let verifier = Verifier::of(&parts.config)?;
-    must_be_able_to_sign(installation).await?;
-    let address = listen.or(parts.config.listen()?).unwrap_or((Ipv4Addr::LOCALHOST, DEFAULT_PORT).into());
+    let signer = installation.signer().await?;
+    let address = listen.or(parts.config.sections.http.listen).unwrap_or((Ipv4Addr::LOCALHOST, DEFAULT_PORT).into());
     let (listener, mut signals) = (bind(address).await?, StopSignals::catch()?);
     let url = format!("http://{}/", listener.local_addr().unwrap_or(address));
     output.reply(&json!({ "url": url }), |text, _| text.line(format_args!("The console and the API are at {url}")))?;
 
     let (api, stop) = (Api::new(engine.clone()), CancellationToken::new());
-    let app = app(&api, engine.clone(), verifier, record_metrics());
+    let app = app(&api, engine.clone(), signer, verifier, record_metrics());
     let server = axum::serve(listener, app).with_graceful_shutdown(stop.clone().cancelled_owned());
     let server = tokio::spawn(server.into_future());
     let stopping = stop.clone();
@@ -63,16 +63,6 @@ pub(crate) async fn serve(installation: &Installation, listen: Option<SocketAddr
     });
     _ = tokio::time::timeout(LAST_REPLIES, server).await;
     Ok(Exit::Done)
-}
-
-/// A server that cannot record a hold must not look healthy.
-async fn must_be_able_to_sign(Installation { engine, key, .. }: &Installation) -> Result<()> {
-    let wanted = engine.public_key().await?;
-    match key {
-        Ok(key) if key.public_key() == wanted => Ok(()),
-        Ok(_) => Err(Error::KeyMismatch(wanted.to_string()).into()),
-        Err(_) => Err(Error::KeyMissing.into()),
-    }
 }
 
 async fn bind(address: SocketAddr) -> Result<TcpListener> {
@@ -98,21 +88,23 @@ fn record_metrics() -> PrometheusHandle {
     metrics
 }
 
-fn app(api: &Api, engine: Retention, verifier: Verifier, metrics: PrometheusHandle) -> Router {
+fn app(api: &Api, engine: Retention, signer: PublicKey, verifier: Verifier, metrics: PrometheusHandle) -> Router {
     let verifier = Arc::new(verifier);
     let authenticate = map_request(move |request| std::future::ready(verifier.authenticate(request)));
     api.router()
         .layer(authenticate)
         .merge(retention_http::console())
         .route("/openapi.json", get(async || Json(retention_http::openapi())))
-        .route("/healthz", get(move || health(engine.clone())))
+        .route("/healthz", get(move || health(engine.clone(), signer)))
         .route("/metrics", get(move || std::future::ready(metrics.render())))
 }
 
-async fn health(engine: Retention) -> (StatusCode, &'static str) {
+/// A server that cannot record a hold must not look healthy.
+async fn health(engine: Retention, signer: PublicKey) -> (StatusCode, &'static str) {
     // In a task, because a prober that gives up must not drop a driver's future.
     match tokio::spawn(async move { engine.public_key().await.inspect_err(|error| tracing::error!(%error)) }).await {
-        Ok(Ok(_)) => (StatusCode::OK, "ok\n"),
+        Ok(Ok(accepted)) if accepted == signer => (StatusCode::OK, "ok\n"),
+        Ok(Ok(_)) => (StatusCode::SERVICE_UNAVAILABLE, "the signing key was rotated; restart with the new one\n"),
         _ => (StatusCode::SERVICE_UNAVAILABLE, "the state cannot be read\n"),
     }
 }

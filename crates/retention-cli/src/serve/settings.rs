@@ -5,7 +5,7 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use serde::Deserialize;
+use serde::{Deserialize, Deserializer, de};
 
 use crate::{Result, config::Config, input};
 
@@ -15,7 +15,8 @@ const SHORTEST_SECRET: usize = 32;
 #[derive(Default, Deserialize)]
 #[serde(deny_unknown_fields, expecting = "a table with `listen` and `jwt`")]
 pub(crate) struct HttpSection {
-    listen: Option<String>,
+    #[serde(default, deserialize_with = "listen")]
+    pub(super) listen: Option<SocketAddr>,
     jwt: Option<JwtSection>,
 }
 
@@ -41,12 +42,13 @@ pub(crate) fn parse_listen(text: &str) -> Result<SocketAddr, &'static str> {
     address.parse().map_err(|_| "must be an IP address and a port, such as 127.0.0.1:8080")
 }
 
-impl Config {
-    pub(super) fn listen(&self) -> Result<Option<SocketAddr>> {
-        let listen = self.sections.http.listen.as_deref().map(parse_listen);
-        listen.transpose().map_err(|fault| self.document.fault("http.listen", fault))
-    }
+fn listen<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<SocketAddr>, D::Error> {
+    // A bare port gets the same advice as a bad address.
+    let text = String::deserialize(deserializer).unwrap_or_default();
+    parse_listen(&text).map(Some).map_err(|fault| de::Error::custom(format!("http.listen: {fault}")))
+}
 
+impl Config {
     pub(super) fn jwt(&self) -> Result<(&JwtSection, Trust)> {
         let jwt = self.sections.http.jwt.as_ref().ok_or_else(|| {
             let example = r#"jwt = { issuer = "my-app", audience = "retention", secret_env = "RETENTION_JWT_SECRET" }"#;

@@ -21,7 +21,10 @@ fn a_fault_names_its_line_and_its_cure() {
         ("[state]\nurl_env = \"SITE_UNSET\"", "line 11", "SITE_UNSET is not set"),
         ("[state]\nurl = \"sqlite::memory:\"", "line 11", "name a file"),
         ("[archive]\nurl = \"ftp://archive\"", "line 11", "s3://"),
+        ("[http]\nlisten = 8080", "line 11", "127.0.0.1:8080"),
         ("where = { kind = [] }", "line 10", "empty"),
+        ("[limits]\nlanes =\u{a0}2", "line 11", "U+00A0"),
+        ("[schedule]\nzone = “UTC”", "line 11", "U+201C"),
         ("[limits", "line 10", "not valid TOML"),
     ];
     let replaced = [
@@ -71,6 +74,10 @@ fn no_fault_shows_a_password() {
         for reply in [site.exits(2, "run --json"), site.exits(2, &format!("{url} --json"))] {
             assert!(!format!("{reply:?}").contains(PASSWORD), "{reply:?}");
         }
+    }
+    for name in ["password", "Password", "PWD"] {
+        let reply = site.exits(2, &format!("check 'Host=db;{name}={PASSWORD}' --json"));
+        assert!(!format!("{reply:?}").contains(PASSWORD), "{reply:?}");
     }
 }
 

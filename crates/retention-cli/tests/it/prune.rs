@@ -48,3 +48,20 @@ fn bad_dates_and_rejected_tickets_are_refused() {
     site.refusal("wrong_state", &format!("ticket approve {} --actor approver", ticket["ticket"]));
     mentions(&site.ok("ticket list").stdout, &["rejected", "2020-03-01T00:00:00Z"]);
 }
+
+#[test]
+fn the_certificate_for_a_tenant_leaves_out_the_platforms_holds_and_the_operators_copy_warns() {
+    let site = Site::active("");
+    site.ok("hold place --all-tenants --until 2001-01-01 --reason 'inquiry into zeta'");
+    let run = &site.json(0, "run")["id"];
+    let operators = site.ok(&format!("certificate {run} --tenant acme --html"));
+    mentions(&operators.stdout, &["inquiry into zeta", "Not for the tenant"]);
+
+    let as_printed = operators.stderr.split('`').nth(1).unwrap().strip_prefix("retention ").unwrap();
+    let (page, json) = (site.ok(&format!("{as_printed} --html")), site.ok(as_printed));
+    for trace in ["zeta", "hold-", "holdPlaced", "Not for the tenant", "warning:"] {
+        assert!(!format!("{page:?}{json:?}").contains(trace), "{trace}");
+    }
+    site.write("proof.json", json.stdout);
+    assert_eq!(site.json(0, "certificate verify proof.json")["run"]["deleted"], 1);
+}

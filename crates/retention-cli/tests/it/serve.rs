@@ -187,6 +187,23 @@ fn it_runs_the_schedule_and_serves_its_own_pages() {
 }
 
 #[test]
+fn it_is_unhealthy_once_its_signing_key_is_rotated_away() {
+    let site = site(SHARED, "");
+    let server = Server::start(&site, "serve");
+    site.ok("ledger rotate");
+    let (status, body) = server.get("", "/healthz");
+    assert!(status == 503 && body.contains("restart"), "{body}");
+    assert_eq!(Server::start(&site, "serve").get("", "/healthz").0, 200);
+}
+
+#[test]
+fn a_token_is_signed_without_the_urls_of_the_databases() {
+    let site = site(SHARED, "");
+    site.edit("retention.toml", "url = \"sqlite://audit.db\"", "url_env = \"SITE_UNSET\"");
+    assert!(site.ok("token owner --tenant acme --all-rights").stdout.starts_with("eyJ"));
+}
+
+#[test]
 fn sigterm_stops_a_prune_between_batches_and_records_its_outcome() {
     let site = site(SHARED, "[limits]\nbatch_size = 1\nrows_per_second = 1\nlanes = 1\n");
     let sixty = "WITH n(i) AS (SELECT 100 UNION SELECT i + 1 FROM n WHERE i < 159) SELECT i, 'acme', 1e9 FROM n";
