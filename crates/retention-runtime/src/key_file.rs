@@ -4,8 +4,7 @@
 //! # use retention_runtime::key_file;
 //! # let folder = tempfile::tempdir()?;
 //! let path = folder.path().join("retention.key");
-//! let key = key_file::generate()?;
-//! key_file::create(&path, &key)?;
+//! let key = key_file::read_or_create(&path)?;
 //! assert_eq!(key_file::read(&path)?.public_key(), key.public_key());
 //! assert!(key_file::create(&path, &key_file::generate()?).is_err(), "a key is never overwritten");
 //! # #[cfg(unix)]
@@ -30,7 +29,22 @@ pub fn generate() -> io::Result<SigningKey> {
 
 /// Reads a key. A missing file is [`io::ErrorKind::NotFound`]: restore it, and do not make another.
 pub fn read(path: impl AsRef<Path>) -> io::Result<SigningKey> {
-    fs::read_to_string(path)?.parse().map_err(|error| io::Error::new(io::ErrorKind::InvalidData, error))
+    let text = fs::read_to_string(path).map_err(|error| match error.kind() {
+        io::ErrorKind::NotFound => io::Error::new(error.kind(), "the signing key's file does not exist"),
+        _ => error,
+    })?;
+    text.parse().map_err(|error| io::Error::new(io::ErrorKind::InvalidData, error))
+}
+
+/// Reads a key, making one if the file is missing. For setting up only: no new key can continue an existing ledger.
+pub fn read_or_create(path: impl AsRef<Path>) -> io::Result<SigningKey> {
+    match read(&path) {
+        Err(error) if error.kind() == io::ErrorKind::NotFound => {
+            let key = generate()?;
+            create(path, &key).map(|()| key)
+        }
+        read => read,
+    }
 }
 
 /// Writes a key durably, whole or not at all, and never over an existing file.
