@@ -57,6 +57,10 @@ impl ICheckpointPort for Checkpoints {
         let path = format!("{FOLDER}{:06}/{number:09}{EXTENSION}", number / SEGMENTS_PER_FOLDER);
         self.objects.create(&path, (lines.join("\n") + "\n").into_bytes()).await
     }
+
+    async fn check_rights(&self) -> StoreResult<()> {
+        self.objects.probe().await
+    }
 }
 
 /// The paths whose names are a number between `prefix` and `suffix`.

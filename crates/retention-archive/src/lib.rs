@@ -12,6 +12,9 @@
 //! ```
 //!
 //! [`Archive::verify`] finds missing and altered objects, and [`Archive::cat`] reads one tenant's rows back.
+//!
+//! Inside, `location` and `s3` turn a URL into an object store, and `objects` makes every call on it. `write` stores the
+//! rows that `packer` has compressed; `line` is the format of a row, and `layout` the path of an object.
 
 mod cat;
 mod checkpoints;
@@ -32,7 +35,7 @@ pub use checkpoints::Checkpoints;
 pub use location::connect;
 pub use object_store;
 use object_store::ObjectStore;
-use retention_core::Result;
+use retention_core::{Result, ports::StoreResult};
 pub use verify::ArchiveReport;
 
 use crate::objects::Objects;
@@ -55,5 +58,13 @@ impl Archive {
     /// As for [`connect`], which this calls with the process's directory and environment.
     pub fn from_url(url: &str) -> Result<Self> {
         location::connect_from_here(url).map(Self::new)
+    }
+
+    /// Tests that the archive can be written and read. The first test leaves one small file, which nothing else looks at.
+    ///
+    /// # Errors
+    /// The store's refusal, with its cause.
+    pub async fn probe(&self) -> StoreResult<()> {
+        self.objects.probe().await
     }
 }

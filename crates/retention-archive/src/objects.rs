@@ -7,6 +7,9 @@ use object_store::{ListResult, ObjectStore, ObjectStoreExt, PutMode, PutPayload,
 use retention_core::ports::{ArchivedObject, StoreError, StoreResult};
 use sha2::{Digest, Sha256};
 
+/// No tenant's folder has a dot in its name.
+const PROBE: &str = "write-test.txt";
+
 #[derive(Clone)]
 pub(crate) struct Objects(pub(crate) Arc<dyn ObjectStore>);
 
@@ -34,6 +37,13 @@ impl Objects {
             Err(object_store::Error::AlreadyExists { .. }) => Ok(false),
             Err(error) => Err(failure("write", &error)),
         }
+    }
+
+    /// Nothing here may be deleted, so every probe offers the same object and only the first leaves it. A store finds
+    /// the name taken only after it has checked the right to write.
+    pub(crate) async fn probe(&self) -> StoreResult<()> {
+        self.create(PROBE, b"Written by `retention check`. It may be deleted.\n".to_vec()).await?;
+        self.read(&PROBE.into()).await.map(drop)
     }
 
     pub(crate) async fn read(&self, path: &Path) -> StoreResult<Vec<u8>> {

@@ -14,6 +14,7 @@ const READS_AT_ONCE: usize = 16;
 /// What [`Archive::verify`] found.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "camelCase")]
+#[must_use = "objects may be missing or altered; read `ok`"]
 pub struct ArchiveReport {
     /// Whether nothing is missing or altered.
     pub ok: bool,

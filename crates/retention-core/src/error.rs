@@ -39,7 +39,7 @@ pub enum Error {
     Ledger(#[from] BrokenLedger),
     #[error(
         "the ledger lacks entry {0}, which its checkpoint holds: it was cut short or restored from an old backup, \
-             and legal holds may be lost. Place them again, then run `retention ledger acknowledge`"
+             and legal holds or policies may be lost. Make them again, then run `retention ledger acknowledge`"
     )]
     LedgerLost(u64),
     #[error("the rules are not activated, so nothing is deleted; review them with `retention activate`")]

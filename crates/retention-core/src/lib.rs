@@ -4,16 +4,18 @@
 //!
 //! | To | Start at |
 //! |---|---|
-//! | wire an engine | [`Retention::builder`], [`Source`] |
+//! | wire an engine | [`Retention::builder`], [`Source`]; [`discovery`] suggests sources |
 //! | prepare the first deletion | [`Retention::init_state`], [`Retention::check`], [`Retention::activate`] |
 //! | set periods | [`Retention::save_policy`], [`Retention::preview`] |
-//! | delete | [`Retention::run`], [`Retention::run_on_schedule`], [`Retention::prune`] |
+//! | delete | [`Retention::run`], [`Retention::run_on_schedule`], [`RunReport::ensure_ok`] |
+//! | delete one tenant's rows early | [`Retention::request_ticket`], [`Retention::approve_ticket`], [`Retention::prune`] |
 //! | protect rows | [`Retention::place_hold`], [`Retention::set_floors`] |
-//! | prove | [`Retention::certificate`], [`ledger`] |
+//! | act for a request or a job | [`Caller`], [`RootCrossTenantOperation`] |
+//! | prove | [`Retention::history`], [`Retention::certificate`], [`ledger`] |
 //! | write an adapter | [`ports`], [`search`], and `testing` behind the feature of that name |
 //!
-//! Inside, `plan` decides what may go, `executor` deletes it, `state` keeps policies and holds on top of the ledger,
-//! and `engine` has one file for each family of use cases.
+//! Inside, `engine` has the use cases. `plan` decides what may go, `survey` counts it and `executor` deletes it. `state`
+//! keeps policies and holds on top of the ledger, and `report` has the answers and what a tenant may see of them.
 
 mod caller;
 pub mod discovery;
@@ -52,7 +54,7 @@ pub use limits::Limits;
 pub use plan::{Predicate, Standing, Verdict};
 pub use policy::{Periods, Policy, PolicyChange, Profile};
 pub use report::*;
-pub use rules::Rules;
+pub(crate) use rules::Rules;
 pub use schedule::Schedule;
 pub use scope::Scope;
 pub use source::{Source, TenantMapping, TimeMapping};

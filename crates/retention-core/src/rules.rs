@@ -11,15 +11,15 @@ use crate::{
 
 /// Everything in a host's configuration that decides what is lost.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Rules {
+pub(crate) struct Rules {
     /// The periods of tenants with no policy, and of the platform.
-    pub defaults: Periods,
+    pub(crate) defaults: Periods,
     /// The shortest periods allowed.
-    pub floors: Periods,
+    pub(crate) floors: Periods,
     /// Where the evidence is.
-    pub sources: Vec<Source>,
+    pub(crate) sources: Vec<Source>,
     /// The scopes that are archived before deletion. A replica with no archive must not delete them.
-    pub archived: Vec<Scope>,
+    pub(crate) archived: Vec<Scope>,
 }
 
 impl Rules {

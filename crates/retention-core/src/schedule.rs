@@ -40,7 +40,7 @@ impl Schedule {
     }
 
     /// The first time that it fires after `instant`.
-    pub fn next_after(&self, instant: DateTime<Utc>) -> Option<DateTime<Utc>> {
+    pub(crate) fn next_after(&self, instant: DateTime<Utc>) -> Option<DateTime<Utc>> {
         let from =
             jiff::ZonedDateTime::new(jiff::Timestamp::from_second(instant.timestamp()).ok()?, self.zone.0.clone());
         DateTime::from_timestamp(self.cron.find_next_occurrence(&from, false).ok()?.timestamp().as_second(), 0)

@@ -3,10 +3,10 @@
 use std::{collections::BTreeSet, future::ready};
 
 use futures::StreamExt;
-use retention_archive::{ArchiveReport, Selection, object_store::ObjectStoreExt};
+use retention_archive::{ArchiveReport, Checkpoints, Selection, object_store::ObjectStoreExt};
 use retention_core::{
     HoldRequest, RunStatus, Scope,
-    ports::StoreError,
+    ports::{ICheckpointPort, StoreError},
     testing::{days_ago, root, tenant},
 };
 
@@ -30,6 +30,18 @@ pub(crate) async fn exactly_the_expired_rows_move_to_the_archive(place: Place) {
     assert_eq!(lines_in(&place, &acme).await.iter().map(|line| id_of(line)).collect::<Vec<_>>(), even);
     let report = world.archive.verify(&world.engine, &root()).await.unwrap();
     assert_eq!(report, ArchiveReport { ok: true, objects: 2, rows: 2500, missing: vec![], altered: vec![] });
+}
+
+pub(crate) async fn probes_leave_one_file_that_disturbs_nothing(place: Place) {
+    let (world, checkpoints) =
+        (World::new(&place, &[row(1, "write-test.txt", 40)]).await, Checkpoints::new(place.clone()));
+    world.archive.probe().await.unwrap();
+    checkpoints.check_rights().await.unwrap();
+    assert_eq!((paths(&place).await, checkpoints.newest().await.unwrap()), (vec!["write-test.txt".to_owned()], None));
+
+    world.run(RunStatus::Succeeded).await;
+    let report = world.archive.verify(&world.engine, &root()).await.unwrap();
+    assert_eq!((report.ok, report.objects, world.archived("write-test.txt").await), (true, 1, vec![1]));
 }
 
 pub(crate) async fn cat_selects_by_scope_and_inclusive_times(place: Place) {

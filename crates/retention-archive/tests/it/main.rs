@@ -9,6 +9,7 @@ macro_rules! on_every_place {
             cases::a_failure_between_archive_and_delete_prints_each_row_once,
             cases::missing_and_altered_objects_are_named_and_never_printed,
             cases::no_tenant_id_escapes_or_shares_a_folder,
+            cases::probes_leave_one_file_that_disturbs_nothing,
             checkpoints::a_restored_ledger_is_refused_until_acknowledged,
             checkpoints::segments_are_create_only_and_the_highest_is_found,
         );

@@ -94,8 +94,10 @@ async fn rows_stay_while_the_server_is_away_and_go_when_it_is_back() {
 #[ignore = "needs S3"]
 async fn a_wrong_secret_keeps_the_rows_and_is_not_shown() {
     let place = open(&fresh_url().await, &[("AWS_SECRET_ACCESS_KEY", "hunter2")]).unwrap();
-    let message = World::new(&place, &[row(1, "a", 40)]).await.run_in_vain().await;
-    assert!(message.contains("403 Forbidden (SignatureDoesNotMatch)") && !message.contains("hunter2"), "{message}");
+    let world = World::new(&place, &[row(1, "a", 40)]).await;
+    for message in [world.archive.probe().await.unwrap_err().message, world.run_in_vain().await] {
+        assert!(message.contains("403 Forbidden (SignatureDoesNotMatch)") && !message.contains("hunter2"), "{message}");
+    }
 }
 
 #[tokio::test]

@@ -125,7 +125,8 @@ impl RetentionBuilder {
         self
     }
 
-    /// Copies the ledger to a second place after each run, prune and hold, and refuses to run on one that has fallen behind it.
+    /// Copies the ledger to a second place after each run, prune, hold, policy and floor, and refuses to run on one that
+    /// has fallen behind it.
     pub fn checkpoints(mut self, checkpoints: impl ICheckpointPort + 'static) -> Self {
         self.0.checkpoints = Some(Arc::new(checkpoints));
         self

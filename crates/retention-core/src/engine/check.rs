@@ -2,31 +2,25 @@ use std::{collections::HashSet, sync::Arc};
 
 use super::{Purpose, Retention, Standpoint};
 use crate::{
-    CheckReport, Failure, Finding, Result, RootCrossTenantOperation, Severity, Survey, TableCheck, error::list,
+    CheckReport, Error, Failure, Finding, Result, RootCrossTenantOperation, Severity, Survey, TableCheck, error::list,
     plan::Reach,
 };
 
 const MOST_TENANTS_NAMED: usize = 10;
 
 impl Retention {
-    /// Tells what would go wrong tonight. It reads every row of every source, and changes nothing.
+    /// Tells what would go wrong tonight. It reads every row of every source, and changes neither rows nor state.
     pub async fn check(&self, root: &RootCrossTenantOperation) -> Result<CheckReport> {
         let view = self.journal.view().await?;
         let Standpoint { plan, opened } =
             self.stand(&view, Reach::Across(root.clone(), None), None, Purpose::Check, |_| ()).await?;
         let mut failures = [plan.failures(), opened.failures].concat();
         failures.extend(view.signing_key().err().map(Failure::from));
-        failures.extend(self.compare_with_checkpoint().await.err().map(Failure::from));
+        failures.extend(self.check_surroundings().await);
         let mut findings: Vec<_> = plan.notes().into_iter().map(|note| Finding::new(Severity::Note, note)).collect();
         findings.extend(
             self.active_rules(&view).await.err().map(|error| Finding::new(Severity::Warning, error.to_string())),
         );
-        for (name, store) in self.stores.iter().filter(|_| self.limits.max_replica_lag.is_some()) {
-            let unknown = |error| {
-                Failure::new("replica_lag_unknown", format!("the replica lag of {name} cannot be read: {error}"))
-            };
-            failures.extend(store.replica_lag().await.err().map(unknown));
-        }
 
         let (mut tables, mut with_rows) = (Vec::new(), HashSet::new());
         for table in &self.tables {
@@ -95,5 +89,21 @@ impl Retention {
         }));
         findings.sort_by_key(|finding| finding.severity);
         Ok(CheckReport { ok: findings.iter().all(|finding| finding.severity != Severity::Error), tables, findings })
+    }
+
+    /// What a run needs beside its tables and its state.
+    async fn check_surroundings(&self) -> Vec<Failure> {
+        let mut failures = Vec::new();
+        if let Some(archive) = &self.archive {
+            failures.extend(archive.check_rights().await.map_err(Error::of("the archive")).err().map(Failure::from));
+        }
+        failures.extend(self.check_checkpoints().await.err().map(Failure::from));
+        for (name, store) in self.stores.iter().filter(|_| self.limits.max_replica_lag.is_some()) {
+            let unknown = |error| {
+                Failure::new("replica_lag_unknown", format!("the replica lag of {name} cannot be read: {error}"))
+            };
+            failures.extend(store.replica_lag().await.err().map(unknown));
+        }
+        failures
     }
 }

@@ -19,15 +19,16 @@ fn unavailable(error: StoreError) -> Error {
 
 impl Retention {
     /// Lets runs go on over a ledger that was cut short or restored, and records who allowed that and what was lost.
-    /// First place again the holds that were lost: the checkpoint store still has their entries.
+    /// First make again the holds, policies and floors that were lost: the checkpoint store still has their entries.
     pub async fn acknowledge_loss(&self, root: &RootCrossTenantOperation, reason: &str) -> Result<()> {
         let reason = statement("reason", reason)?;
-        let (Err(Error::LedgerLost(_)), Some((number, lost))) =
-            (self.compare_with_checkpoint().await, self.newest_checkpoint().await?)
-        else {
-            return Err(Error::WrongState(
-                "the ledger agrees with its checkpoint, so there is nothing to acknowledge".to_owned(),
-            ));
+        let (number, lost) = match self.newest_checkpoint().await? {
+            Some(newest) if !self.ledger_has(&newest.1).await? => newest,
+            _ => {
+                return Err(Error::WrongState(
+                    "the ledger is behind no checkpoint, so there is nothing to acknowledge".to_owned(),
+                ));
+            }
         };
         self.journal.record(&root.actor, vec![Event::LossAcknowledged { lost, reason }]).await?;
         // Where the two histories part is unknown, so the surviving one is copied whole.
@@ -47,11 +48,20 @@ impl Retention {
 
     /// The newest checkpoint, if the ledger still has its entry.
     pub(crate) async fn compare_with_checkpoint(&self) -> Result<Option<(u64, Checkpoint)>> {
-        let Some((number, checkpoint)) = self.newest_checkpoint().await? else { return Ok(None) };
-        match self.journal.line(checkpoint.seq).await?.and_then(|line| line.parse::<Checkpoint>().ok()) {
-            Some(own) if own == checkpoint => Ok(Some((number, checkpoint))),
-            _ => Err(Error::LedgerLost(checkpoint.seq)),
+        match self.newest_checkpoint().await? {
+            Some((_, checkpoint)) if !self.ledger_has(&checkpoint).await? => Err(Error::LedgerLost(checkpoint.seq)),
+            newest => Ok(newest),
         }
+    }
+
+    pub(super) async fn check_checkpoints(&self) -> Result<()> {
+        let Some(port) = &self.checkpoints else { return Ok(()) };
+        self.compare_with_checkpoint().await?;
+        port.check_rights().await.map_err(unavailable)
+    }
+
+    async fn ledger_has(&self, checkpoint: &Checkpoint) -> Result<bool> {
+        Ok(self.journal.line(checkpoint.seq).await?.and_then(|line| line.parse().ok()).as_ref() == Some(checkpoint))
     }
 
     pub(crate) async fn publish_checkpoint(&self) -> Result<()> {

@@ -1,15 +1,7 @@
-use futures::TryStreamExt;
-
-use super::{Page, PageRequest, Purpose, Retention};
+use super::{Page, PageRequest, Retention};
 use crate::{
-    Act, Caller, Error, Hold, HoldRequest, Recorded, Result, TenantId, Verdict,
-    error::statement,
-    ledger::Event,
-    plan::{Facts, Plan},
-    policy::SavedPolicy,
-    ports::StoreError,
-    scope::chosen,
-    state::{Key, View},
+    Caller, Error, Hold, HoldRequest, Party, Recorded, Result, TenantId, TenantMapping, error::statement,
+    ledger::Event, policy::SavedPolicy, scope::chosen, state::Key,
 };
 
 impl Retention {
@@ -29,8 +21,7 @@ impl Retention {
             Some(tenant) => {
                 caller.must_reach(tenant)?;
                 // A tenant that has signed in exists.
-                let vouched_for =
-                    allow_unknown || caller.party == crate::Party::Tenant || *tenant == TenantId::PLATFORM;
+                let vouched_for = allow_unknown || caller.party == Party::Tenant || *tenant == TenantId::PLATFORM;
                 if !vouched_for && !self.knows(caller, tenant).await? {
                     return Err(Error::UnknownTenant(tenant.clone()));
                 }
@@ -43,11 +34,7 @@ impl Retention {
                 Hold { id, tenant: tenant.clone(), scopes: scopes.clone(), from, until, party, placed, released: None };
             async { Ok((Event::HoldPlaced(hold.clone()), hold)) }
         });
-        let hold = self.confirmed(placed.await?).await;
-        if let Err(error) = self.publish_checkpoint().await {
-            tracing::warn!(%error, "the hold is in force, but not yet in a checkpoint");
-        }
-        hold
+        Ok(self.confirmed(placed.await?).await)
     }
 
     /// Releases a hold. A tenant cannot release, or learn of, one that the platform placed.
@@ -74,32 +61,9 @@ impl Retention {
         Page::newest(&view, Key::HOLDS, page, |hold: &Hold| hold.is_visible_to(caller), |hold| hold.id.clone()).await
     }
 
-    /// Whether any source has a row of this tenant.
-    pub async fn has_rows(&self, caller: &Caller, tenant: &TenantId) -> Result<bool> {
-        caller.must_reach(tenant)?;
-        let census = Plan::census(&self.rules, &Facts::default(), tenant);
-        let opened = self.open(&census, Purpose::Read, &self.now().await.1).await;
-        for job in &opened.jobs {
-            let predicate = census.on(&job.table);
-            for part in &job.parts {
-                let mut pages = part.query.clone().find(predicate.clone());
-                while let Some(rows) = pages.try_next().await.map_err(Error::of("the audit store"))? {
-                    if rows.iter().any(|row| matches!(predicate.judge(row), Verdict::Known { .. })) {
-                        return Ok(true);
-                    }
-                }
-            }
-        }
-        match opened.failures.first() {
-            Some(failure) => Err(Error::of("looking for the tenant's rows")(StoreError::unavailable(failure))),
-            None => Ok(false),
-        }
-    }
-
     async fn knows(&self, caller: &Caller, tenant: &TenantId) -> Result<bool> {
         let policy = self.journal.view().await?.get::<SavedPolicy>(&Key::of_tenant(Key::POLICIES, tenant)).await;
-        let is_fixed =
-            self.rules.sources.iter().any(|source| source.tenant == crate::TenantMapping::Fixed(tenant.clone()));
+        let is_fixed = self.rules.sources.iter().any(|source| source.tenant == TenantMapping::Fixed(tenant.clone()));
         if is_fixed || matches!(policy, Ok(Some(_)) | Err(Error::StateDamaged(_))) {
             return Ok(true);
         }
@@ -110,9 +74,5 @@ impl Retention {
         }
         // A hold may be urgent. If the sources cannot say, the caller is told how to force it.
         Ok(self.has_rows(caller, tenant).await.inspect_err(|error| tracing::warn!(%error)).unwrap_or(false))
-    }
-
-    pub(super) fn act(&self, view: &View, caller: &Caller, reason: Option<String>) -> Act {
-        Act { actor: caller.actor.clone(), at: self.journal.clock.now(), entry: view.next_number(), reason }
     }
 }

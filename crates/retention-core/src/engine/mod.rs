@@ -1,10 +1,15 @@
-//! The use cases. Each file adds one family of methods to [`Retention`].
+//! The use cases. Most files add one family of public methods to [`Retention`].
+//!
+//! The rest serve those: `facts` reads policies and holds, `catalog` and `overlaps` open the tables, `approval` stands
+//! between tickets and prunes, `changes` follows up a change of the state, and `page` cuts lists.
 
 mod activation;
 mod approval;
 mod builder;
 mod catalog;
+mod census;
 mod certificates;
+mod changes;
 mod check;
 mod checkpoints;
 mod facts;
@@ -12,6 +17,7 @@ mod history;
 mod holds;
 mod ledger;
 mod overlaps;
+mod page;
 mod policies;
 mod preview;
 mod prune;
@@ -19,14 +25,15 @@ mod runs;
 mod scheduler;
 mod tickets;
 
-use std::{collections::BTreeMap, ops::Deref, sync::Arc};
+use std::{collections::BTreeMap, fmt, ops::Deref, sync::Arc};
 
 pub use activation::PendingRules;
 pub use builder::RetentionBuilder;
 pub(crate) use catalog::{Job, Opened, Purpose, Standpoint};
-pub use history::{Page, PageRequest, ScheduleStatus};
+pub use page::{Page, PageRequest};
 pub use policies::Imported;
 pub(crate) use prune::Prune;
+pub use scheduler::ScheduleStatus;
 
 use crate::{
     Limits, Rules, Schedule,
@@ -71,9 +78,10 @@ impl Retention {
     pub fn builder(state: impl IStatePort + 'static, clock: impl IClockPort + 'static) -> RetentionBuilder {
         RetentionBuilder::new(Arc::new(state), Arc::new(clock))
     }
+}
 
-    /// The rules that this process was given, whether or not they are the active ones.
-    pub fn rules(&self) -> &Rules {
-        &self.rules
+impl fmt::Debug for Retention {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Retention").field("rules", &self.rules).finish_non_exhaustive()
     }
 }

@@ -10,7 +10,7 @@ use crate::{
     ledger::{Event, PolicySave},
     plan::Facts,
     policy::SavedPolicy,
-    state::{Key, View, lease},
+    state::{Key, View},
 };
 
 const POLICIES_PER_ENTRY: usize = 500;
@@ -50,7 +50,7 @@ impl Retention {
             let policy = self.describe(tenant, Some(save.new), floors);
             Ok((Event::PolicySaved(save), policy))
         });
-        self.confirmed(saved.await?).await
+        Ok(self.confirmed(saved.await?).await)
     }
 
     /// The saved policies, in the order of their tenants' ids as text.
@@ -83,7 +83,7 @@ impl Retention {
             self.validate_import(&self.facts(&view, None).await?, changes)?;
             Ok((Event::PoliciesImported { staged: staged.clone() }, Imported { imported: saves.len() }))
         });
-        self.confirmed(imported.await?).await
+        Ok(self.confirmed(imported.await?).await)
     }
 
     /// Gives a tenant contractual floors above the host's, replacing any it had, and returns the floors that now bind it.
@@ -97,17 +97,13 @@ impl Retention {
             let old = view.get(&Key::of_tenant(Key::FLOORS, tenant)).await?;
             Ok((Event::FloorsSet { tenant: tenant.clone(), old, new: floors }, self.rules.floors.raised_by(floors)))
         });
-        self.confirmed(set.await?).await
+        Ok(self.confirmed(set.await?).await)
     }
 
     /// The floors that bind a tenant: the host's, raised by its contractual ones.
     pub async fn floors(&self, caller: &Caller, tenant: &TenantId) -> Result<Periods> {
         caller.must_reach(tenant)?;
         self.floors_of(&self.journal.view().await?, tenant).await
-    }
-
-    pub(super) async fn confirmed<T>(&self, (value, appended): (T, crate::ledger::Appended)) -> Result<Recorded<T>> {
-        Ok(Recorded { value, confirmed: lease::confirm(&self.journal, appended.0).await })
     }
 
     async fn floors_of(&self, view: &View, tenant: &TenantId) -> Result<Periods> {

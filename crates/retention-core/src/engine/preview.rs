@@ -1,14 +1,11 @@
-use std::collections::{BTreeMap, BTreeSet};
-
-use futures::TryStreamExt;
+use std::collections::BTreeMap;
 
 use super::{Purpose, Retention, Standpoint};
 use crate::{
-    Caller, CommunicationPeriods, DayCount, Error, Party, PolicyChange, Preview, Result, RootCrossTenantOperation,
-    Scope, ScopePreview, Survey, TenantId, TenantPreview, Verdict,
+    Caller, CommunicationPeriods, PolicyChange, Preview, Result, RootCrossTenantOperation, Scope, ScopePreview, Survey,
+    TenantId, TenantPreview,
     plan::{Facts, Plan, Reach, Terms},
     policy::{Field, SavedPolicy},
-    ports::StoreError,
     survey::Tally,
 };
 
@@ -42,38 +39,6 @@ impl Retention {
             .await?
             .preview(by_tenant)
             .await)
-    }
-
-    /// All of a tenant's rows by scope and day, oldest first.
-    pub async fn ages(&self, caller: &Caller, tenant: &TenantId) -> Result<Vec<DayCount>> {
-        caller.must_reach(tenant)?;
-        let mut facts = self.facts(&self.journal.view().await?, Some(tenant)).await?;
-        facts.holds.retain(|hold| caller.party == Party::Platform || hold.party == Party::Tenant);
-        let census = Plan::census(&self.rules, &facts, tenant);
-        let opened = self.open(&census, Purpose::Read, &self.now().await.1).await;
-        if let Some(failure) = opened.failures.first() {
-            return Err(Error::of("the audit store")(StoreError::unavailable(failure)));
-        }
-        let mut days = BTreeMap::new();
-        for job in &opened.jobs {
-            let predicate = census.on(&job.table);
-            for part in &job.parts {
-                let mut pages = part.query.clone().find(predicate.clone());
-                while let Some(rows) = pages.try_next().await.map_err(Error::of("the audit store"))? {
-                    for row in rows {
-                        let Verdict::Known { time, standing, .. } = predicate.judge(&row) else { continue };
-                        let day = time.latest.date_naive();
-                        for scope in job.table.matching(row.matched).map(|source| source.scope).collect::<BTreeSet<_>>()
-                        {
-                            let count = days.entry((scope, day)).or_insert(DayCount { scope, day, rows: 0, held: 0 });
-                            count.rows += 1;
-                            count.held += u64::from(matches!(standing, crate::Standing::Held(_)));
-                        }
-                    }
-                }
-            }
-        }
-        Ok(days.into_values().collect())
     }
 }
 

@@ -56,7 +56,8 @@ fn respect_floors(covers: &Override, floors: Periods, now: DateTime<Utc>) -> Res
 impl Retention {
     /// Deletes one tenant's rows before a date, on a ticket that the approval port confirms.
     ///
-    /// Once it has begun, await it to the end. To stop it, use [`RunControl::cancel`].
+    /// Once it has begun, await it to the end. To stop it, use [`RunControl::cancel`]. `Ok` is only a report:
+    /// [`RunReport::ensure_ok`] tells whether the job is done.
     ///
     /// # Errors
     /// A refusal, before anything was deleted: [`Error::DateTooEarly`], [`Error::DateInFuture`], [`Error::InsideFloor`],
@@ -72,8 +73,10 @@ impl Retention {
         let pruned = async {
             let view = self.journal.view().await?;
             let (covers, terms) = self.resolve_prune(&view, caller, request).await?;
-            self.active_rules(&view).await?;
-            self.screen_ticket(&view, caller, ticket).await?;
+            if let Err(refusal) = self.screen_ticket(&view, caller, ticket).await {
+                // No other ticket would help while the rules are not active, so that is said first.
+                return self.active_rules(&view).await.and(Err(refusal));
+            }
             let prune = Some(Prune { ticket: ticket.to_owned(), covers, periods: terms.periods });
             let (actor, reach) = (caller.actor.clone(), Reach::Tenant(request.tenant.clone()));
             execute(self, Order { actor, reach, prune, due: None }, control).await

@@ -11,7 +11,7 @@ use crate::{
 };
 
 impl Retention {
-    /// Deletes every tenant's expired rows. Look at the report's status: only `Succeeded` means that the job is done.
+    /// Deletes every tenant's expired rows. `Ok` is only a report: [`RunReport::ensure_ok`] tells whether the job is done.
     ///
     /// # Errors
     /// A refusal, before anything was deleted: missing state or key, rules that are not the active ones, holds that

@@ -2,6 +2,7 @@ use std::{pin::pin, time::Duration};
 
 use chrono::{DateTime, TimeDelta, Utc};
 use futures::future::{Either, select};
+use serde::{Deserialize, Serialize};
 
 use super::Retention;
 use crate::{
@@ -12,11 +13,28 @@ use crate::{
 const LONGEST_SLEEP: Duration = Duration::from_secs(30);
 /// A refusal is tried again after this long, since an operator may have mended its cause.
 const AFTER_REFUSAL: TimeDelta = TimeDelta::minutes(5);
+/// How long after its time a run may take before it counts as overdue.
+const GRACE: TimeDelta = TimeDelta::hours(6);
+
+/// Whether automatic cleanup is keeping up.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(feature = "openapi", derive(utoipa::ToSchema))]
+#[serde(rename_all = "camelCase")]
+pub struct ScheduleStatus {
+    /// Whether it is switched on.
+    pub enabled: bool,
+    /// The start of the last run over all tenants that succeeded.
+    pub last_success: Option<DateTime<Utc>>,
+    /// The next scheduled time.
+    pub next_run: Option<DateTime<Utc>>,
+    /// Whether a scheduled time is more than six hours past, with no success since.
+    pub overdue: bool,
+}
 
 impl RunSummary {
     /// When it started. Its `now` is never ahead of the stores' clocks, so that stands in for a start far in the future,
     /// and one run under a wrong host clock does not stall the schedule.
-    pub(super) fn ran_at(&self, now: DateTime<Utc>) -> DateTime<Utc> {
+    fn ran_at(&self, now: DateTime<Utc>) -> DateTime<Utc> {
         if self.started_at > now + TimeDelta::hours(1) { self.now } else { self.started_at }
     }
 }
@@ -78,6 +96,21 @@ impl Retention {
                 }
             };
         }
+    }
+
+    /// Whether a run is overdue.
+    pub async fn schedule_status(&self) -> Result<ScheduleStatus> {
+        let (view, now) = (self.journal.view().await?, self.journal.clock.now());
+        let last_success = view.get::<RunSummary>(Key::LAST_SUCCESS).await?.map(|run| run.ran_at(now));
+        let since = last_success.or(view.get::<ActiveRules>(Key::RULES).await?.map(|active| active.at));
+        let overdue = self.enabled
+            && since.and_then(|since| self.schedule.next_after(since)).is_some_and(|due| now > due + GRACE);
+        Ok(ScheduleStatus {
+            enabled: self.enabled,
+            last_success,
+            next_run: self.schedule.next_after(now).filter(|_| self.enabled),
+            overdue,
+        })
     }
 
     /// Counting from the last run that ran to its end makes any downtime one catch-up. It also resumes a scheduled run

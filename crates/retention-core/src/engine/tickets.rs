@@ -4,8 +4,8 @@ use std::time::Duration;
 
 use super::{Page, PageRequest, Purpose, Retention};
 use crate::{
-    Act, Caller, Error, Justification, Party, PruneRequest, Result, ScopeCheck, Ticket, TicketStatus,
-    error::{list, statement},
+    Act, Caller, Error, Justification, PruneRequest, Result, ScopeCheck, Ticket, TicketStatus,
+    error::statement,
     ledger::Event,
     plan::{Reach, days_before},
     ports::StoreError,
@@ -37,16 +37,17 @@ impl Retention {
             .await?;
         let plan = standpoint.plan.clone();
         let preview = standpoint.preview(false).await;
-        if !preview.failures.is_empty() {
-            return Err(Error::of("the preview")(StoreError::unavailable(list(&preview.failures))));
-        }
+        preview.ensure_ok().map_err(StoreError::unavailable).map_err(Error::of("the preview"))?;
         let check = |&scope| {
             let retention_days = terms.periods.days(scope);
             let undercut = retention_days == 0 || covers.cutoff > days_before(plan.now, retention_days);
             ScopeCheck { scope, retention_days, undercut, floor_days: terms.floors.floor(scope) }
         };
-        let holds_of =
-            |party| plan.holds.iter().filter(|hold| hold.party == party).map(|hold| hold.id.clone()).collect();
+        // A hold that `007` placed binds `7` too, but is not that tenant's to see.
+        let member = Caller::tenant(caller.actor.clone(), request.tenant.clone());
+        let holds = |own: bool| {
+            plan.holds.iter().filter(|hold| hold.is_visible_to(&member) == own).map(|hold| hold.id.clone()).collect()
+        };
         let requested = self.journal.commit(&caller.actor, |view| {
             let ticket = Ticket {
                 ticket: Key::id(Key::TICKETS, view.next_number()),
@@ -57,8 +58,8 @@ impl Retention {
                 justification: justification.clone(),
                 preview: preview.clone(),
                 checks: covers.scopes.iter().map(check).collect(),
-                holds: holds_of(Party::Tenant),
-                platform_holds: holds_of(Party::Platform),
+                holds: holds(true),
+                platform_holds: holds(false),
                 allowance: preview.expired,
                 requested: self.act(&view, caller, None),
                 approved: None,

@@ -139,7 +139,7 @@ impl Periods {
     }
 
     /// As periods: none below its floor. Forever stays forever.
-    pub fn lifted_to(self, floors: Self) -> Self {
+    pub(crate) fn lifted_to(self, floors: Self) -> Self {
         self.merge(floors, |days, floor| if days == 0 { 0 } else { days.max(floor) })
     }
 

@@ -66,6 +66,11 @@ pub trait IArchivePort: Send + Sync {
         consignment: &Consignment,
         rows: BoxStream<'_, StoreResult<Vec<ArchiveRow>>>,
     ) -> StoreResult<Vec<ArchivedObject>>;
+
+    /// Tests that rows could be stored, without storing any.
+    async fn check_rights(&self) -> StoreResult<()> {
+        Ok(())
+    }
 }
 
 /// Consecutive ledger lines kept elsewhere. The last, being signed, is a checkpoint.
@@ -86,4 +91,9 @@ pub trait ICheckpointPort: Send + Sync {
 
     /// Stores a segment durably. Returns `false`, and changes nothing, if its number is taken.
     async fn create(&self, segment: &Segment) -> StoreResult<bool>;
+
+    /// Tests that a segment could be stored, without storing one.
+    async fn check_rights(&self) -> StoreResult<()> {
+        Ok(())
+    }
 }

@@ -1,3 +1,5 @@
+use std::fmt;
+
 use serde::{Deserialize, Serialize};
 
 /// How much a [`Finding`] matters.
@@ -44,6 +46,14 @@ impl Finding {
     }
 }
 
+impl fmt::Display for Finding {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.table.iter().try_for_each(|table| write!(f, "{table}: "))?;
+        f.write_str(&self.message)?;
+        self.fix.iter().try_for_each(|fix| write!(f, ": {fix}"))
+    }
+}
+
 /// The rows of one table, by whether a rule reaches them.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[cfg_attr(feature = "openapi", derive(utoipa::ToSchema))]
@@ -69,6 +79,7 @@ pub struct TableCheck {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[cfg_attr(feature = "openapi", derive(utoipa::ToSchema))]
 #[serde(rename_all = "camelCase")]
+#[must_use = "the check may have found errors; call `ensure_ok`, or read its findings"]
 pub struct CheckReport {
     /// Whether no finding is an error.
     pub ok: bool,

@@ -4,7 +4,9 @@ mod check;
 mod preview;
 mod redaction;
 mod run;
+mod success;
 
 pub use check::*;
 pub use preview::*;
 pub use run::*;
+pub use success::Unsuccessful;

@@ -8,16 +8,19 @@ impl RunReport {
         let Some(tenant) = &caller.tenant else { return self };
         let Self { mut summary, mut details, .. } = self;
         let explained = !details.failures.is_empty();
-        let others_capped =
-            !details.backlog.is_empty() && details.backlog.iter().all(|backlog| backlog.tenant != *tenant);
+        // The cap is reported for a table. Where that table's backlog was counted, it is only the failure of those in it.
+        let capped_others = |failure: &Failure| {
+            let mut backlog =
+                details.backlog.iter().filter(|backlog| failure.table.as_ref() == Some(&backlog.table)).peekable();
+            failure.code == Failure::LIMIT_REACHED
+                && backlog.peek().is_some()
+                && backlog.all(|backlog| backlog.tenant != *tenant)
+        };
+        details.failures.retain(|failure| !capped_others(failure));
         details.results.retain(|result| result.tenant == *tenant);
         details.backlog.retain(|backlog| backlog.tenant == *tenant);
         details.failures = Failure::seen_by(details.failures, caller);
         (details.holds, details.notes) = (Vec::new(), Vec::new());
-        // The cap is reported for a table, and is no failure of a tenant with no backlog.
-        if others_capped {
-            details.failures.retain(|failure| failure.code != Failure::LIMIT_REACHED || failure.table.is_none());
-        }
         if matches!(summary.status, RunStatus::Failed | RunStatus::Incomplete) && explained {
             summary.status = details.status();
         }

@@ -197,6 +197,8 @@ pub struct RunDetails {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[cfg_attr(feature = "openapi", derive(utoipa::ToSchema))]
 #[serde(rename_all = "camelCase")]
+// Tests are exempt: they judge a run by the rows that it leaves.
+#[cfg_attr(not(feature = "testing"), must_use = "the run may have failed; call `ensure_ok`, or read its status")]
 pub struct RunReport {
     /// Its status and total.
     #[serde(flatten)]

@@ -113,8 +113,7 @@ impl Test {
 }
 
 impl Operand {
-    /// Whether it is an integer or a fraction.
-    pub fn is_number(&self) -> bool {
+    fn is_number(&self) -> bool {
         matches!(self, Self::Integer(_) | Self::Float(_))
     }
 

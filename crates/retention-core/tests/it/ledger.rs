@@ -101,6 +101,35 @@ async fn state_restored_from_an_old_backup_deletes_nothing_until_that_is_acknowl
 }
 
 #[tokio::test(start_paused = true)]
+async fn a_period_or_floor_that_is_lost_with_a_restored_backup_costs_no_row() {
+    for change in ["period", "import", "floor"] {
+        let site = Site::new(&[]);
+        let engine = site.start_with(|builder| builder.checkpoints(checkpoints())).await;
+        run(&engine).await;
+        site.store.insert("log", &old("a", [1]));
+        let mut backup = None;
+        site.state.tamper(|log, records| backup = Some((log.clone(), records.clone())));
+        let imported = [(1, PolicyChange::new(every(365), 0).for_tenant(tenant("a")))];
+        match change {
+            "period" => save(&engine, "a", every(365)).await,
+            "import" => assert!(engine.import_policies(&root(), &imported).await.unwrap().confirmed),
+            _ => assert!(engine.set_floors(&root(), &tenant("a"), every(365)).await.unwrap().confirmed),
+        }
+        site.state.tamper(|log, records| (*log, *records) = backup.unwrap());
+        assert_eq!((refusal(engine.run(&root()).await), site.left()), ("ledger_lost", vec![1]), "{change}");
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_ledger_that_cannot_be_read_is_not_said_to_agree_with_its_checkpoint() {
+    let site = Site::new(&[]);
+    let engine = site.start_with(|builder| builder.checkpoints(checkpoints())).await;
+    run(&engine).await;
+    fail(&site.state.hook, "entries");
+    assert_eq!(refusal(engine.acknowledge_loss(&root(), "restored").await), "dependency_unavailable");
+}
+
+#[tokio::test(start_paused = true)]
 async fn after_a_rotation_either_key_verifies_the_chain_and_only_the_new_one_writes() {
     let (site, engine) = used().await;
     engine.rotate_key(&root(), &other_key()).await.unwrap();

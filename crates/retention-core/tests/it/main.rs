@@ -17,6 +17,7 @@ mod pace;
 mod policies;
 mod privacy;
 mod prune;
+mod reports;
 mod scale;
 mod scheduler;
 mod shards;

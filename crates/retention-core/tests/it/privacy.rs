@@ -60,11 +60,16 @@ async fn a_tenant_can_neither_see_nor_release_the_platforms_hold() {
 }
 
 #[tokio::test(start_paused = true)]
-async fn a_certificate_does_not_show_the_hold_of_a_tenant_with_a_like_id() {
+async fn no_certificate_ticket_or_chart_shows_the_hold_of_a_tenant_with_a_like_id() {
     let engine = Site::new(&old("7", [1])).start().await;
     assert!(engine.place_hold(&member("x", "007"), HoldRequest::new(tenant("007"), "ours")).await.unwrap().confirmed);
     let certificate = engine.certificate(&member("y", "7"), &run(&engine).await.summary.id, None).await.unwrap();
     assert_eq!(certificate.verify(None).unwrap().holds, []);
+    let ticket = requested(&engine, &PruneRequest { tenant: tenant("7"), ..older_than(50) }).await.unwrap();
+    assert_eq!((ticket.holds, ticket.platform_holds), (vec![], vec![]));
+    assert_eq!(engine.ticket(&root(), &ticket.ticket).await.unwrap().platform_holds.len(), 1);
+    let [day] = engine.ages(&member("y", "7"), &tenant("7")).await.unwrap().try_into().unwrap();
+    assert_eq!((day.rows, day.held), (1, 0));
 }
 
 #[tokio::test(start_paused = true)]
@@ -88,4 +93,17 @@ async fn a_run_cancelled_after_anothers_failure_is_no_success_for_a_tenant_that_
     let id = engine.run_with(&root(), None, &control).await.unwrap().summary.id;
     let seen = engine.run_report(&member("owner", "a"), &id).await.unwrap();
     assert_eq!((outcome(&seen), codes(&seen)), ((RunStatus::Failed, 0), vec!["cancelled"]));
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_tenant_is_told_of_the_cap_on_just_the_tables_where_it_has_a_backlog() {
+    let sources = ["log", "theirs"].map(|table| TestRow::source(Scope::Security, table));
+    let site = Site::of(MemoryStore::with("log", &old("a", 1..=5)), sources);
+    site.store.insert("theirs", &old("rival", 1..=5));
+    let engine = site.start_with(|builder| builder.limits(Limits { max_batches: 1, ..limits() })).await;
+    let id = run(&engine).await.summary.id;
+    let seen = engine.run_report(&member("owner", "a"), &id).await.unwrap();
+    let capped: Vec<_> = seen.details.failures.iter().map(|failure| failure.table.as_deref()).collect();
+    assert_eq!((outcome(&seen), capped), ((RunStatus::Incomplete, 2), vec![Some("log")]));
+    assert_eq!(outcome(&engine.run_report(&member("owner", "idle"), &id).await.unwrap()), (RunStatus::Succeeded, 0));
 }
