@@ -1,8 +1,8 @@
 //! A job on MongoDB alone, started by the host's own scheduler. One collection holds two scopes.
 
 use retention_core::{
-    Periods, Retention, RootCrossTenantOperation, RunStatus, Scope, Source, TenantMapping, TimeMapping,
-    ledger::SigningKey, policy::Field, source::Test,
+    Periods, Retention, RootCrossTenantOperation, Scope, Source, TenantMapping, TimeMapping, ledger::SigningKey,
+    source::Test,
 };
 use retention_mongo::{MongoState, MongoStore};
 use retention_runtime::SystemClock;
@@ -16,24 +16,19 @@ pub async fn engine(url: &str, key: SigningKey) -> Result<Retention> {
         Source::new("app", scope, "events", TenantMapping::column("tenant.id"), TimeMapping::column("occurred_at"))
             .only("kind", Test::In(vec![kind.into()]))
     };
-    let mut defaults = Periods::DEFAULTS;
-    defaults[Field::Security] = 400;
     Ok(Retention::builder(MongoState::new(database.clone()), SystemClock)
         .signing_key(key)
         .store("app", MongoStore::new(database))
         .sources([events(Scope::HttpRequest, "request"), events(Scope::Security, "login")])
-        .defaults(defaults)
+        .defaults(Periods { security: 400, ..Periods::DEFAULTS })
         .build()?)
 }
 
-/// One night's work. `run` returns `Ok` for a run that began, however it ended, so its status must be read.
+/// One night's work. `run` returns `Ok` for a run that began, however it ended, so its report must be asked.
 pub async fn purge(engine: &Retention, root: &RootCrossTenantOperation) -> Result<()> {
     let report = engine.run(root).await?;
     for result in &report.details.results {
         println!("tenant {}, {}: deleted {}", result.tenant, result.scope, result.deleted);
     }
-    match report.summary.status {
-        RunStatus::Succeeded => Ok(()),
-        status => Err(format!("{status}: {:?}", report.details.failures).into()),
-    }
+    Ok(report.ensure_ok()?)
 }

@@ -20,11 +20,8 @@ async fn main() -> ExitCode {
 
 async fn perform() -> Result<()> {
     let (command, url) = env::args().nth(1).zip(env::var("DATABASE_URL").ok()).ok_or(USAGE)?;
-    if command == "init" && !std::fs::exists(KEY_FILE)? {
-        key_file::create(KEY_FILE, &key_file::generate()?)?;
-    }
-    let key =
-        key_file::read(KEY_FILE).map_err(|error| format!("{KEY_FILE}: {error}; restore it, or run `host init`"))?;
+    let key = if command == "init" { key_file::read_or_create(KEY_FILE) } else { key_file::read(KEY_FILE) };
+    let key = key.map_err(|error| format!("{KEY_FILE}: {error}; restore it, or run `host init`"))?;
     let (engine, pool) = if url.starts_with("mongodb") {
         (mongodb_host::engine(&url, key).await?, None)
     } else {

@@ -55,14 +55,21 @@ async fn the_smallest_host_deletes_only_once_it_is_set_up() {
     raw_sql(rows).execute(&pool).await.unwrap();
     let ids = async || sqlx::query_scalar::<_, i64>("SELECT id FROM requests").fetch_all(&pool).await.unwrap();
 
-    assert!(host.run(&[]).is_err());
+    assert!(host.run(&[]).unwrap_err().contains("signing key"));
     assert_eq!(host.run(&["set-up"]).unwrap(), "the next run deletes 1 rows\n");
     assert_eq!(ids().await, [1, 2]);
-    assert_eq!(host.run(&[]).unwrap(), "succeeded: deleted 1 rows\n");
+    host.run(&[]).unwrap();
     assert_eq!(ids().await, [2]);
 
     raw_sql("DROP TABLE requests").execute(&pool).await.unwrap();
-    assert!(host.run(&[]).unwrap_err().contains("no such table"));
+    for arguments in [&[][..], &["set-up"]] {
+        assert!(host.run(arguments).unwrap_err().contains("no such table"));
+    }
+}
+
+#[test]
+fn the_manual_shows_the_smallest_host_as_it_is() {
+    assert!(include_str!("../../../docs/embedding.md").contains(include_str!("../../src/bin/smallest.rs")));
 }
 
 #[tokio::test]
