@@ -14,7 +14,7 @@ use crate::{
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
 /// Why a use case did nothing. Trouble during a run is in its [`RunReport`](crate::RunReport) instead.
-#[derive(Clone, Debug, thiserror::Error)]
+#[derive(Clone, thiserror::Error)]
 #[non_exhaustive]
 #[expect(missing_docs, reason = "each message documents its variant")]
 pub enum Error {
@@ -80,6 +80,13 @@ pub enum Error {
     NotFound(String),
     #[error("{dependency} failed: {error}")]
     Dependency { dependency: &'static str, error: StoreError },
+}
+
+/// A `main` that returns an error prints this form, so it too gives the cause and the cure.
+impl fmt::Debug for Error {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{self} ({})", self.code())
+    }
 }
 
 /// What a caller can do about an [`Error`].
