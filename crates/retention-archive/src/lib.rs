@@ -35,7 +35,7 @@ pub use checkpoints::Checkpoints;
 pub use location::connect;
 pub use object_store;
 use object_store::ObjectStore;
-use retention_core::{Result, ports::StoreResult};
+use retention_core::Result;
 pub use verify::ArchiveReport;
 
 use crate::objects::Objects;
@@ -58,13 +58,5 @@ impl Archive {
     /// As for [`connect`], which this calls with the process's directory and environment.
     pub fn from_url(url: &str) -> Result<Self> {
         location::connect_from_here(url).map(Self::new)
-    }
-
-    /// Tests that the archive can be written and read. The first test leaves one small file, which nothing else looks at.
-    ///
-    /// # Errors
-    /// The store's refusal, with its cause.
-    pub async fn probe(&self) -> StoreResult<()> {
-        self.objects.probe().await
     }
 }

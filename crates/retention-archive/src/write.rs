@@ -24,6 +24,10 @@ const BYTES_IN_FLIGHT: usize = 16 << 20;
 
 #[async_trait]
 impl IArchivePort for Archive {
+    async fn check_rights(&self) -> StoreResult<()> {
+        self.objects.probe().await
+    }
+
     async fn store(
         &self,
         consignment: &Consignment,

@@ -35,7 +35,7 @@ pub(crate) async fn exactly_the_expired_rows_move_to_the_archive(place: Place) {
 pub(crate) async fn probes_leave_one_file_that_disturbs_nothing(place: Place) {
     let (world, checkpoints) =
         (World::new(&place, &[row(1, "write-test.txt", 40)]).await, Checkpoints::new(place.clone()));
-    world.archive.probe().await.unwrap();
+    world.engine.check(&root()).await.unwrap().ensure_ok().unwrap();
     checkpoints.check_rights().await.unwrap();
     assert_eq!((paths(&place).await, checkpoints.newest().await.unwrap()), (vec!["write-test.txt".to_owned()], None));
 

@@ -114,7 +114,7 @@ async fn rows_wait_until_the_folder_can_be_written() {
     let (place, base) = folder();
     let world = World::new(&place, &[row(1, "a", 40)]).await;
     std::fs::write(base.path().join("archive"), "a file in the way").unwrap();
-    assert!(world.archive.probe().await.unwrap_err().message.contains("cannot write"));
+    assert!(world.check_in_vain().await.contains("the archive failed: cannot write"));
     assert!(world.run_in_vain().await.contains("cannot write"));
 
     std::fs::remove_file(base.path().join("archive")).unwrap();

@@ -95,7 +95,7 @@ async fn rows_stay_while_the_server_is_away_and_go_when_it_is_back() {
 async fn a_wrong_secret_keeps_the_rows_and_is_not_shown() {
     let place = open(&fresh_url().await, &[("AWS_SECRET_ACCESS_KEY", "hunter2")]).unwrap();
     let world = World::new(&place, &[row(1, "a", 40)]).await;
-    for message in [world.archive.probe().await.unwrap_err().message, world.run_in_vain().await] {
+    for message in [world.check_in_vain().await, world.run_in_vain().await] {
         assert!(message.contains("403 Forbidden (SignatureDoesNotMatch)") && !message.contains("hunter2"), "{message}");
     }
 }

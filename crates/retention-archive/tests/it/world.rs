@@ -48,7 +48,7 @@ impl World {
         let (store, archive) = (MemoryStore::with("events", events), Archive::new(place.clone()));
         store.insert("requests", &[]);
         let sources = [TestRow::source(Scope::Security, "events"), TestRow::source(Scope::HttpRequest, "requests")];
-        let builder = testing::builder(store.clone()).sources(sources).archive(archive.clone(), &Scope::ALL);
+        let builder = testing::builder(store.clone()).sources(sources).archive(Arc::new(archive.clone()), &Scope::ALL);
         Self { store, archive, engine: testing::start(builder).await }
     }
 
@@ -64,6 +64,10 @@ impl World {
         let report = self.run(RunStatus::Failed).await;
         assert_eq!(self.store.ids("events"), before);
         report.summary.error.unwrap().message
+    }
+
+    pub(crate) async fn check_in_vain(&self) -> String {
+        self.engine.check(&root()).await.unwrap().ensure_ok().unwrap_err().to_string()
     }
 
     pub(crate) async fn select(&self, selection: Selection) -> Vec<i64> {

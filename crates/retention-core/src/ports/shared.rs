@@ -52,8 +52,10 @@ through_arc!(ISensitiveOperationApprovalPort {
 });
 through_arc!(IArchivePort {
     async fn store(consignment: &Consignment, rows: BoxStream<'_, StoreResult<Vec<ArchiveRow>>>) -> StoreResult<Vec<ArchivedObject>>;
+    async fn check_rights() -> StoreResult<()>;
 });
 through_arc!(ICheckpointPort {
     async fn newest() -> StoreResult<Option<Segment>>;
     async fn create(segment: &Segment) -> StoreResult<bool>;
+    async fn check_rights() -> StoreResult<()>;
 });
