@@ -38,7 +38,7 @@ impl Reach {
 pub(crate) struct Facts {
     pub(crate) entry: u64,
     /// An error says why the tenant's policy or floors cannot be read.
-    pub(crate) policies: HashMap<TenantId, Result<SavedPolicy, String>>,
+    pub(crate) policies: foldhash::HashMap<TenantId, Result<SavedPolicy, String>>,
     pub(crate) floors: HashMap<TenantId, Periods>,
     pub(crate) holds: Vec<Arc<Hold>>,
     pub(crate) directory: Vec<TenantId>,
@@ -79,9 +79,10 @@ pub(crate) struct Plan {
     pub(crate) entry: u64,
     pub(crate) reach: Reach,
     pub(crate) ticket: Option<Override>,
-    pub(crate) named: foldhash::HashMap<TenantId, Terms>,
+    /// Tenants with equal terms share them, which keeps a hundred thousand small and in the processor's cache.
+    pub(crate) named: foldhash::HashMap<TenantId, Arc<Terms>>,
     /// The terms of every tenant that is not named.
-    pub(crate) defaults: Terms,
+    pub(crate) defaults: Arc<Terms>,
     /// The holds on any tenant in reach, oldest first.
     pub(crate) holds: Vec<Arc<Hold>>,
     /// The holds on all tenants.
@@ -113,6 +114,7 @@ impl Plan {
             holds_of.get(&None).into_iter().flatten().map(|hold| (hold.placed.entry, hold.clone())).collect();
         let shield = Shield::new(holds.values());
 
+        let mut shared = foldhash::HashMap::<_, Arc<Terms>>::default();
         let mut terms = |tenant: Option<&TenantId>| {
             let own = tenant.and_then(|tenant| facts.policies.get(tenant)).and_then(|policy| policy.as_ref().ok());
             let mut periods = own.map_or(rules.defaults, |policy| policy.periods);
@@ -127,6 +129,11 @@ impl Plan {
                 floors = floors.raised_by(facts.floors.get(id).copied().unwrap_or(Periods::ZERO));
                 own_holds.extend(holds_of.get(&Some(id)).into_iter().flatten().cloned());
             }
+            let policy_version = own.map_or(0, |policy| policy.version);
+            let alike = (own_holds.is_empty() && unreadable.is_none()).then_some((periods, floors, policy_version));
+            if let Some(terms) = alike.and_then(|alike| shared.get(&alike)) {
+                return terms.clone();
+            }
             let shield = Shield::new(&own_holds);
             holds.extend(own_holds.into_iter().map(|hold| (hold.placed.entry, hold)));
             let lifted = periods.lifted_to(floors);
@@ -137,8 +144,10 @@ impl Plan {
                 }
                 _ => Some(lifted.days(scope)).filter(|days| *days > 0).map(|days| days_before(now, days)),
             });
-            let policy_version = own.map_or(0, |policy| policy.version);
-            Terms { periods: lifted, floors, lifted: lifted != periods, policy_version, unreadable, cutoffs, shield }
+            let (periods, lifted) = (lifted, lifted != periods);
+            let terms = Arc::new(Terms { periods, floors, lifted, policy_version, unreadable, cutoffs, shield });
+            shared.extend(alike.map(|alike| (alike, terms.clone())));
+            terms
         };
 
         let entry = |tenant: &TenantId| (tenant.clone(), terms(Some(tenant)));
@@ -167,7 +176,7 @@ impl Plan {
     }
 
     pub(crate) fn terms(&self, tenant: &TenantId) -> Option<&Terms> {
-        self.named.get(tenant).or(self.reach.listed().is_none().then_some(&self.defaults))
+        self.named.get(tenant).or_else(|| self.reach.listed().is_none().then_some(&self.defaults)).map(|terms| &**terms)
     }
 
     /// Whether rows are deleted as this scope. A prune deletes only as its ticket's scopes.
@@ -176,7 +185,7 @@ impl Plan {
     }
 
     pub(crate) fn origin(&self, tenant: &TenantId) -> PolicyOrigin {
-        match self.named.get(tenant) {
+        match self.terms(tenant) {
             Some(Terms { unreadable: Some(_), .. }) => PolicyOrigin::Unreadable,
             Some(Terms { policy_version: 1.., .. }) => PolicyOrigin::Saved,
             _ => PolicyOrigin::Default,
@@ -293,7 +302,7 @@ impl Predicate {
 
     /// The same, for the rows that one source answers for and that hold this value as their tenant.
     pub fn cutoff_of(&self, source: usize, tenant: &Value) -> Option<DateTime<Utc>> {
-        self.plan.terms(&self.tenant(tenant)?)?.cutoff(self.deleting_scope(source)?)
+        self.cutoff_for(source, Some(&self.tenant(tenant)?))
     }
 
     /// The tenants with terms of their own, or that the predicate is limited to.
@@ -301,11 +310,11 @@ impl Predicate {
         self.plan.named.keys()
     }
 
-    /// For each source, the cutoff of a tenant, or with `None` of every tenant that is not named.
-    pub fn cutoffs(&self, tenant: Option<&TenantId>) -> Vec<Option<DateTime<Utc>>> {
+    /// One source's cutoff for a tenant, or with `None` for every tenant that is not named.
+    pub fn cutoff_for(&self, source: usize, tenant: Option<&TenantId>) -> Option<DateTime<Utc>> {
         let terms =
-            tenant.map_or(self.tenants().is_none().then_some(&self.plan.defaults), |tenant| self.plan.terms(tenant));
-        (0..self.table.sources().len()).map(|source| terms?.cutoff(self.deleting_scope(source)?)).collect()
+            tenant.map_or(self.tenants().is_none().then_some(&*self.plan.defaults), |tenant| self.plan.terms(tenant));
+        terms?.cutoff(self.deleting_scope(source)?)
     }
 
     /// The one source that answers for a row, so that searching source by source finds no row twice.
@@ -360,6 +369,8 @@ impl Predicate {
             Standing::Retained
         } else if !scopes.clone().all(has_expired) {
             Standing::RetainedByOtherScope
+        } else if self.plan.holds.is_empty() {
+            Standing::Expired
         } else {
             let holds = |party: &Party| {
                 let mut shields = [&terms.shield, &self.plan.shield].into_iter();

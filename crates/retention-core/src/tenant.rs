@@ -58,6 +58,11 @@ impl TenantId {
         .unwrap_or_else(|| self.clone())
     }
 
+    /// The id as an integer, if it is one of 64 bits in its plain spelling.
+    pub fn as_integer(&self) -> Option<i64> {
+        if let Repr::Integer(integer) = self.0 { Some(integer) } else { None }
+    }
+
     /// The id as a UUID, if it is one.
     pub fn as_uuid(&self) -> Option<Uuid> {
         if let Repr::Uuid(uuid) = self.0 { Some(uuid) } else { None }

@@ -5,6 +5,7 @@ use std::{collections::HashSet, sync::Arc};
 use async_stream::try_stream;
 use async_trait::async_trait;
 use chrono::{DateTime, Utc};
+use futures::FutureExt;
 use mongodb::bson::{Bson, Document, RawBsonRef, RawDocument, RawDocumentBuf, doc};
 use retention_core::{
     Predicate, Row, Value,
@@ -16,7 +17,7 @@ use crate::{
     collection::{Collection, owned, spelling},
     fields::{Found, reference},
     filters,
-    server::{count, malformed},
+    server::{count, detached, malformed},
     values::read_by_value,
 };
 
@@ -33,8 +34,9 @@ impl Collection {
             "hint": { "_id": 1 }, "sort": { "_id": 1 }, "limit": page as i64,
         };
         Box::pin(try_stream! {
+            let mut next = self.read_ahead(find.clone());
             loop {
-                let mut documents = self.server.read(find.clone()).await?;
+                let mut documents = next.await?;
                 let last_id = documents.last().and_then(|last| last.get("_id").ok()?);
                 let at_max_key = last_id == Some(RawBsonRef::MaxKey);
                 if documents.len() < page || at_max_key {
@@ -52,9 +54,16 @@ impl Collection {
                     Err(StoreError::misconfigured("a whole page of documents shares one `_id`"))?;
                 }
                 find.insert("min", doc! { "_id": last });
+                next = self.read_ahead(find.clone());
                 yield self.rows(documents);
             }
         })
+    }
+
+    /// Starts a query at once, so that the server reads one page while the engine judges the last.
+    fn read_ahead(&self, find: Document) -> impl Future<Output = StoreResult<Vec<RawDocumentBuf>>> + use<> {
+        let server = self.server.clone();
+        detached(async move { server.read(find).await }).map(Result::flatten)
     }
 
     /// Makes a command use the chosen index.

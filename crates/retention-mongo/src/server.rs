@@ -1,6 +1,6 @@
 //! Sends commands to the primary, and words their failures.
 
-use futures::TryStreamExt;
+use futures::{TryFutureExt, TryStreamExt};
 use mongodb::{
     Database,
     bson::{Bson, Document, RawDocumentBuf, doc},
@@ -85,8 +85,10 @@ impl Server {
 }
 
 /// Dropping a driver future can corrupt the host's client, so each runs to its end in a task of its own.
-pub(crate) async fn detached<T: Send + 'static>(call: impl Future<Output = T> + Send + 'static) -> StoreResult<T> {
-    tokio::spawn(call).await.map_err(|_| StoreError::unavailable("the call to MongoDB was aborted"))
+pub(crate) fn detached<T: Send + 'static>(
+    call: impl Future<Output = T> + Send + 'static,
+) -> impl Future<Output = StoreResult<T>> {
+    tokio::spawn(call).map_err(|_| StoreError::unavailable("the call to MongoDB was aborted"))
 }
 
 /// Splits items into runs that each fit in one command.

@@ -69,6 +69,10 @@ pub(crate) fn join(items: impl IntoIterator<Item = String>) -> String {
     items.into_iter().collect::<Vec<_>>().join(", ")
 }
 
+pub(crate) fn is_in(dialect: &(impl Dialect + ?Sized), column: &str, values: &[Value]) -> String {
+    format!("{column} IN ({})", join(values.iter().map(|value| dialect.literal(value))))
+}
+
 /// `$."a"."b"`
 pub(crate) fn json_path(keys: &[&str]) -> String {
     keys.iter().fold("$".to_owned(), |path, key| format!("{path}.{}", serde_json::json!(key)))
@@ -143,6 +147,11 @@ pub(crate) trait Dialect: Send + Sync {
         format!("X'{}'", hex::encode(bytes))
     }
 
+    /// Holds where `column` equals one of `values`.
+    fn one_of(&self, column: &str, values: &[Value]) -> String {
+        is_in(self, column, values)
+    }
+
     /// A list of composite keys, as `IN` takes it and still uses the index.
     fn tuples(&self, tuples: String, _width: usize) -> String {
         tuples
@@ -213,6 +222,9 @@ pub(crate) trait Dialect: Send + Sync {
 
     async fn size(&self, session: &mut dyn Session, shape: &Shape) -> StoreResult<Size>;
 
+    /// The estimated size of a row, in bytes.
+    async fn row_bytes(&self, session: &mut dyn Session, shape: &Shape) -> StoreResult<u64>;
+
     async fn replica_lag(&self, replicas: &[Database]) -> StoreResult<Option<Duration>>;
 
     /// How far this server, a replica, is behind its source.
@@ -225,7 +237,6 @@ pub(crate) trait Dialect: Send + Sync {
 #[derive(Clone, Copy, Default)]
 pub(crate) struct Size {
     pub(crate) rows: u64,
-    pub(crate) row_bytes: u64,
     /// Exactly how many pages there are, for a table whose rows are addressed by position.
     pub(crate) pages: u64,
 }

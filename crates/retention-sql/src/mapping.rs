@@ -6,13 +6,13 @@ use chrono::{DateTime, TimeDelta, Utc};
 use retention_core::{
     Row, Value,
     ports::{ColumnKind, StoreError, StoreResult},
-    source::{Period, Table},
+    source::{Period, Table, Test},
 };
 
 use crate::{
     dialect::{Dialect, JsonElement, Session, join},
     filter,
-    shape::{Column, Key, Shape},
+    shape::{Column, Index, Key, Shape},
 };
 
 /// A column, or an element within a JSON column.
@@ -164,6 +164,19 @@ impl Mapping {
     pub(crate) fn by_key(&self) -> String {
         let hint = if let Key::Columns { hint, .. } = &self.key { hint } else { "" };
         format!("{} AS t {hint}", self.shape.relation.from)
+    }
+
+    /// The columns of an index that stand before the time, if it has the time.
+    pub(crate) fn before_time<'a>(&self, index: &'a Index) -> Option<&'a [String]> {
+        Some(&index.columns[..index.columns.iter().position(|column| *column == self.time.column.name)?])
+    }
+
+    /// Whether every source's filter lists the values that this column may have.
+    pub(crate) fn is_pinned(&self, name: &str) -> bool {
+        let pins = |(column, test): (&str, &Test)| {
+            matches!(test, Test::In(_)) && self.shape.column(column).is_some_and(|column| column.name == name)
+        };
+        self.table.sources().iter().all(|source| source.filter.tests().any(pins))
     }
 
     pub(crate) fn key_literal(&self, key: &Value) -> String {

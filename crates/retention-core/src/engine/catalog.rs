@@ -3,15 +3,19 @@
 use std::{collections::BTreeMap, sync::Arc};
 
 use chrono::{DateTime, Utc};
+use futures::{StreamExt, stream};
 
 use super::Retention;
 use crate::{
     Error, Failure, Predicate, Result, Row, Survey, Value,
     plan::{Facts, Override, Plan, Reach},
-    ports::{Part, StoreError, StoreResult},
+    ports::{IAuditStorePort, Part, StoreError, StoreResult},
     source::{Period, Table},
     state::View,
 };
+
+/// Opening a shard is mostly waiting for the catalog.
+const OPENED_AT_ONCE: usize = 3;
 
 #[derive(Clone, Copy, PartialEq)]
 pub(crate) enum Purpose {
@@ -166,24 +170,21 @@ impl Retention {
             .iter()
             .rev()
             .fold(0, |bits, source| bits << 1 | u64::from(self.rules.archived.contains(&source.scope)));
-        let mut sample = Sample::default();
+        let mut openings = Vec::new();
         for (name, period) in names {
             let has_begun = |latest| period.is_none_or(|period: Period| period.start <= latest);
             let due = purpose == Purpose::Check || latest.is_some_and(has_begun);
-            if !due && period.is_some() && !self.is_named_elsewhere(table, &name) {
-                continue;
+            if due || period.is_none() || self.is_named_elsewhere(table, &name) {
+                let check_rights = due && purpose != Purpose::Read;
+                openings
+                    .push(async move { (open_parts(&**store, table, &name, period, check_rights).await, name, due) });
             }
+        }
+        let mut sample = Sample::default();
+        for (parts, name, due) in stream::iter(openings).buffered(OPENED_AT_ONCE).collect::<Vec<_>>().await {
             let parts = async {
-                let mut parts = store.open(table, &name).await?;
-                if let [whole] = &mut parts[..]
-                    && whole.name == name
-                {
-                    whole.period = period;
-                }
+                let parts = parts?;
                 for part in parts.iter().filter(|_| due) {
-                    if purpose != Purpose::Read {
-                        part.delete.check_rights().await?;
-                    }
                     if !sample.is_readable() {
                         sample.add(predicate, part.query.sample().await?);
                     }
@@ -208,6 +209,25 @@ impl Retention {
                 || (!Arc::ptr_eq(other, table) && other.answers_to(shard))
         })
     }
+}
+
+async fn open_parts(
+    store: &dyn IAuditStorePort,
+    table: &Arc<Table>,
+    name: &str,
+    period: Option<Period>,
+    check_rights: bool,
+) -> StoreResult<Vec<Part>> {
+    let mut parts = store.open(table, name).await?;
+    if let [whole] = &mut parts[..]
+        && whole.name == name
+    {
+        whole.period = period;
+    }
+    for part in parts.iter().filter(|_| check_rights) {
+        part.delete.check_rights().await?;
+    }
+    Ok(parts)
 }
 
 /// Shows a wrong column, unit or zone, which would otherwise look like a table with nothing to delete.

@@ -125,7 +125,7 @@ impl Driver<'_> {
             Action::Replan(old) => Event::Replanned(self.replan(&old).await),
             Action::ProbeLag(store) => Event::LagProbed(self.engine.stores[&store].replica_lag().await),
             Action::RecordDetails(run, details) => Event::DetailsRecorded(self.record_details(&run, &details).await),
-            Action::Work(work) => Event::Worked(self.work(work).await),
+            Action::Work(pass, work) => Event::Worked(pass, self.work(work).await),
             Action::Conclude(report, unrecorded, conclusion) => {
                 Event::Concluded(self.conclude(report, unrecorded, conclusion).await)
             }

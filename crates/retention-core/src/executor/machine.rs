@@ -1,11 +1,10 @@
-use std::{collections::VecDeque, sync::Arc};
+use std::sync::Arc;
 
 use chrono::{DateTime, Utc};
 
-use super::{Action, Agenda, Conclusion, Event, books::Books, pace::Pace, pass::Pass};
+use super::{Action, Agenda, Conclusion, Event, books::Books, pace::Pace, passes::Passes};
 use crate::{
     Error, Failure, Limits, Result, RunReport, RunStatus, RunSummary,
-    engine::Job,
     plan::Plan,
     ports::Permit,
     state::lease::{Notice, TRUSTED_FOR},
@@ -55,9 +54,7 @@ struct Working {
     /// `None` only if the run is stopped.
     permit: Option<Permit>,
     plan: Arc<Plan>,
-    jobs: VecDeque<Arc<Job>>,
-    pass: Option<Pass>,
-    allowance: Option<u64>,
+    passes: Passes,
     books: Books,
     pace: Pace,
     replanning: bool,
@@ -103,7 +100,7 @@ impl Machine {
                 self.enter(Stage::Intending(agenda), Some(intent))
             }
             Stage::Working(mut working) => match self.work(&mut working, now) {
-                None if working.is_idle() && (self.stop.is_some() || working.is_finished()) => {
+                None if working.is_idle() && (self.stop.is_some() || working.passes.is_finished()) => {
                     Some(self.conclude(*working))
                 }
                 action => self.enter(Stage::Working(working), action),
@@ -120,7 +117,7 @@ impl Machine {
     /// A change is taken up as soon as no batch is in flight, because none starts before the plan includes it.
     fn renewal(&mut self) -> Option<Action> {
         let lease = &mut self.lease;
-        let deleting = matches!(&self.stage, Stage::Working(working) if working.is_deleting());
+        let deleting = matches!(&self.stage, Stage::Working(working) if working.passes.deleting() > 0);
         if !deleting && lease.notice.taken_up < lease.required_entry {
             (lease.notice.taken_up, lease.due) = (lease.required_entry, true);
         }
@@ -134,7 +131,7 @@ impl Machine {
     fn work(&mut self, working: &mut Working, now: DateTime<Utc>) -> Option<Action> {
         let permit = working.permit.clone().filter(|_| self.stop.is_none())?;
         let stale = working.plan.entry < self.lease.required_entry;
-        if stale && !working.is_deleting() && !working.replanning {
+        if stale && working.passes.deleting() == 0 && !working.replanning {
             working.replanning = true;
             return Some(Action::Replan(working.plan.clone()));
         }
@@ -145,15 +142,7 @@ impl Machine {
         let trusted = |at: DateTime<Utc>| (now - at).to_std().is_ok_and(|age| age < TRUSTED_FOR);
         let cleared = !stale && self.lease.renewed_at.is_some_and(trusted);
         loop {
-            let pass = match &mut working.pass {
-                Some(pass) => pass,
-                None => {
-                    let allowed = working.allowance.map_or(u64::MAX, |rows| rows.saturating_sub(working.books.spent));
-                    let job = working.jobs.pop_front()?;
-                    working.pace.turn_to(job.table.store());
-                    working.pass.insert(Pass::new(job, &self.limits, allowed, &working.plan))
-                }
-            };
+            working.pace.turn_to(working.passes.open(&self.limits, &working.plan, working.books.spent)?);
             if let Some(failure) = working.pace.exhausted(now) {
                 self.stop = Some(Stop::Failed(failure));
                 return None;
@@ -162,19 +151,17 @@ impl Machine {
                 return Some(Action::ProbeLag(store));
             }
             let permit = Some(&permit).filter(|_| cleared && working.pace.allows(now));
-            if let Some(work) = pass.next(&working.plan, permit) {
+            if let Some((pass, work)) = working.passes.next(&working.plan, permit) {
                 working.pace.spend(work.rows(), now);
-                return Some(Action::Work(work));
+                return Some(Action::Work(pass, work));
             }
-            working.pass.take_if(|pass| pass.is_finished())?.close(&mut working.books);
+            working.passes.take_finished()?.close(&mut working.books);
         }
     }
 
     fn conclude(&mut self, mut working: Working) -> Action {
-        let unfinished = !working.is_finished();
-        if let Some(pass) = working.pass.take() {
-            pass.close(&mut working.books);
-        }
+        let unfinished = !working.passes.is_finished();
+        working.passes.close(&mut working.books);
         let cancelled = matches!(self.stop, Some(Stop::Cancelled)) && unfinished;
         match self.stop.take() {
             Some(Stop::Failed(failure)) => working.books.fail(failure),
@@ -258,8 +245,8 @@ impl Machine {
                 }
             }
             (Event::LagProbed(lag), Some(working)) => working.pace.observe(lag),
-            (Event::Worked(done), Some(Working { pass: Some(pass), books, .. })) => {
-                pass.handle(done, books);
+            (Event::Worked(pass, done), Some(Working { passes, books, .. })) => {
+                passes.handle(pass, done, books);
                 self.lease.notice.deleted = books.deleted;
             }
             _ => unreachable!("a stage is left only when its actions have answered"),
@@ -279,27 +266,17 @@ impl Working {
         Self {
             pace: Pace::new(*limits, summary.started_at),
             books: Books::new(&plan, opened.failures, opened.notes),
-            jobs: opened.jobs.into(),
+            passes: Passes::new(opened.jobs, allowance),
             summary,
             permit,
             plan,
-            allowance,
-            pass: None,
             replanning: false,
             recording: false,
             ticks_since_record: 0,
         }
     }
 
-    fn is_deleting(&self) -> bool {
-        self.pass.as_ref().is_some_and(Pass::is_deleting)
-    }
-
     fn is_idle(&self) -> bool {
-        !self.replanning && !self.recording && !self.pace.is_probing() && self.pass.as_ref().is_none_or(Pass::is_idle)
-    }
-
-    fn is_finished(&self) -> bool {
-        self.jobs.is_empty() && self.pass.as_ref().is_none_or(Pass::is_finished)
+        !self.replanning && !self.recording && !self.pace.is_probing() && self.passes.is_idle()
     }
 }

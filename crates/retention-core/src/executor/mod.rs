@@ -10,6 +10,7 @@ mod driver;
 mod machine;
 mod pace;
 mod pass;
+mod passes;
 mod record;
 
 use std::{
@@ -80,7 +81,8 @@ enum Action {
     Replan(Arc<Plan>),
     ProbeLag(String),
     RecordDetails(String, RunDetails),
-    Work(Work),
+    /// For the pass with this number.
+    Work(usize, Work),
     /// The report so far, and the part of its details that the ledger still lacks.
     Conclude(Box<RunReport>, RunDetails, Conclusion),
 }
@@ -102,7 +104,7 @@ enum Event {
     Replanned(Result<Arc<Plan>>),
     LagProbed(StoreResult<Option<Duration>>),
     DetailsRecorded(Result<()>),
-    Worked(Done),
+    Worked(usize, Done),
     Concluded(Box<RunReport>),
 }
 
@@ -112,7 +114,7 @@ struct Renewal {
     last_change: u64,
 }
 
-/// A step on the current table.
+/// A step on one table.
 enum Work {
     /// With no stream, begins one.
     Find(Part, Predicate, Option<RowStream>),

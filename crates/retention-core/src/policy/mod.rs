@@ -71,7 +71,7 @@ impl Field {
 }
 
 /// Eight numbers of days: a policy, the defaults, or floors. As a period, 0 keeps forever; as a floor, 0 is none.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[cfg_attr(feature = "openapi", derive(utoipa::ToSchema))]
 pub struct Periods {
     /// Incoming HTTP requests.

@@ -149,9 +149,12 @@ impl View {
         let (seq, prev) = (self.next_number(), self.head().hash.clone());
         let (line, head) =
             Entry { format: FORMAT, seq, prev, at: self.journal.clock.now(), actor: actor.clone(), event }.seal(key);
-        // An entry that cannot be read back would close the ledger for good.
-        Entry::<Event>::parse(&line)
-            .map_err(|error| Error::invalid("entry", format!("cannot be recorded ({error})")))?;
+        // An entry that cannot be read back would close the ledger for good. A run's own counts hold nothing that a
+        // caller gave, and reading them back would cost more than writing them.
+        if !matches!(event, Event::Details { .. } | Event::Archived { .. }) {
+            Entry::<Event>::parse(&line)
+                .map_err(|error| Error::invalid("entry", format!("cannot be recorded ({error})")))?;
+        }
         match self.journal.port.append(seq, &line).await {
             Ok(true) => {}
             // Callers try again at once, which would never end on a store that reads from a replica.
@@ -280,17 +283,22 @@ impl View {
         limit: usize,
     ) -> Result<Vec<(String, Result<T>)>> {
         let (first, until) = (after.map_or(prefix.to_owned(), |key| format!("{key}\u{1}")), Key::after_all(prefix));
+        let decoded = |record: &Record| (record.key.clone(), decode(record));
         let (mut stored, mut from) = (Vec::new(), first.clone());
         while stored.len() < limit {
             let wanted = RECORDS_PER_CALL.min(limit - stored.len());
             let page = self.journal.port.range(&from, &until, wanted).await.map_err(unavailable)?;
             let next = page.get(wanted - 1).map(|last| format!("{}\u{1}", last.key));
-            stored.extend(page);
+            stored.extend(page.iter().map(decoded));
             let Some(next) = next else { break };
             from = next;
         }
-        let newer = self.unsaved.range(first..).take_while(|(key, _)| **key < until).map(|(_, record)| record);
-        let merged: BTreeMap<_, _> = stored.iter().chain(newer).map(|record| (&record.key, record)).collect();
-        Ok(merged.into_values().take(limit).map(|record| (record.key.clone(), decode(record))).collect())
+        stored.retain(|(key, _)| !self.unsaved.contains_key(key));
+        stored.extend(
+            self.unsaved.range(first..).take_while(|(key, _)| **key < until).map(|(_, record)| decoded(record)),
+        );
+        stored.sort_by(|(a, _), (b, _)| a.cmp(b));
+        stored.truncate(limit);
+        Ok(stored)
     }
 }

@@ -32,7 +32,7 @@ async fn a_run_bounds_each_source_by_each_tenants_own_cutoff() {
     let predicate = predicate_of(async |engine| drop(engine.run(&root()).await.unwrap())).await;
     let (own, default) = (Some(days_ago(40)), Some(days_ago(30)));
     assert_eq!((predicate.tenants(), Vec::from_iter(predicate.named_tenants())), (None, vec![&tenant("a")]));
-    assert_eq!([predicate.cutoffs(Some(&tenant("a"))), predicate.cutoffs(None)], [[None, own], [default, default]]);
+    assert_eq!([cutoffs(&predicate, Some("a")), cutoffs(&predicate, None)], [[None, own], [default, default]]);
     let stored = [(0, "a".into()), (1, "a".into()), (1, "b".into()), (1, Value::Null)];
     assert_eq!(stored.map(|(source, tenant)| predicate.cutoff_of(source, &tenant)), [None, own, default, None]);
     assert_eq!(answering_sources(&predicate), [None, Some(0), Some(1), Some(0)]);
@@ -46,10 +46,7 @@ async fn a_prune_bounds_only_its_tenant_and_scopes() {
     })
     .await;
     assert_eq!(predicate.tenants(), Some(&[tenant("a")][..]));
-    assert_eq!(
-        [predicate.cutoffs(Some(&tenant("a"))), predicate.cutoffs(None)],
-        [[None, Some(days_ago(50))], [None, None]]
-    );
+    assert_eq!([cutoffs(&predicate, Some("a")), cutoffs(&predicate, None)], [[None, Some(days_ago(50))], [None, None]]);
     assert_eq!(answering_sources(&predicate), [None, None, Some(1), Some(1)]);
 }
 
@@ -76,4 +73,8 @@ async fn a_row_that_stays_is_put_down_to_its_own_cause_and_tenant() {
     assert_eq!((table.expired, table.unmatched, table.unknown_time), (1, 1, 1));
     assert!(engine.preview(&root(), &tenant("a"), None).await.unwrap().notes.is_empty());
     assert_eq!(engine.preview(&root(), &tenant("b"), None).await.unwrap().notes.len(), 1);
+}
+
+fn cutoffs(predicate: &Predicate, id: Option<&str>) -> [Option<chrono::DateTime<chrono::Utc>>; 2] {
+    [0, 1].map(|source| predicate.cutoff_for(source, id.map(tenant).as_ref()))
 }

@@ -192,13 +192,16 @@ impl Dialect for MySql {
         let plan =
             session.fetch(&format!("EXPLAIN FORMAT=TRADITIONAL SELECT * FROM {}", shape.relation.sql)).await?.concat();
         let at = if self.is_mariadb(session).await? { 8 } else { 9 };
-        let rows = plan.text(at).parse().unwrap_or(plan.number(at) as u64);
+        Ok(Size { rows: plan.text(at).parse().unwrap_or(plan.number(at) as u64), pages: 0 })
+    }
+
+    async fn row_bytes(&self, session: &mut dyn Session, shape: &Shape) -> StoreResult<u64> {
         let is_table = self.is_table("TABLE_SCHEMA", "TABLE_NAME", &shape.relation);
         let sql =
             format!("SELECT DATA_LENGTH + INDEX_LENGTH, TABLE_ROWS FROM information_schema.TABLES WHERE {is_table}");
         let stored = session.fetch(&sql).await?.concat();
-        let counted = Some(stored.number(1) as u64).filter(|rows| *rows > 0).unwrap_or(rows);
-        Ok(Size { rows, row_bytes: stored.number(0) as u64 / counted.max(1), pages: 0 })
+        let rows = if stored.flag(1) { stored.number(1) as u64 } else { self.size(session, shape).await?.rows };
+        Ok(stored.number(0) as u64 / rows.max(1))
     }
 
     async fn replica_lag(&self, replicas: &[Database]) -> StoreResult<Option<Duration>> {

@@ -7,7 +7,11 @@ use retention_core::{
 };
 
 use super::SqlPart;
-use crate::dialect::{Cells, Session};
+use crate::{
+    dialect::{Cells, Session, join},
+    mapping::Mapping,
+    shape::Index,
+};
 
 impl SqlPart {
     /// `None` unless the server orders these times as the engine does, so that the oldest and newest speak for all.
@@ -25,9 +29,21 @@ impl SqlPart {
             Some(column) if column.untyped => format!("{} COLLATE BINARY", column.sql),
             Some(column) => column.text.clone().filter(|_| column.loose).unwrap_or(column.read.clone()),
         };
-        let (matched, at, table) = (&mapping.matched, &time.read, mapping.by_key());
+        let mut order = "1, 2".to_owned();
+        let table = match mapping.covering_index() {
+            Some((index, filtered)) => {
+                // SQLite sorts every row unless it groups them as the index does. Equal columns match equal sources.
+                if time.untyped {
+                    let exact = |name: &String| format!("t.{} COLLATE BINARY", mapping.dialect.name(name));
+                    order = join(["1".to_owned()].into_iter().chain(filtered.iter().map(exact)));
+                }
+                format!("{} AS t {}", mapping.shape.relation.from, index.hint)
+            }
+            None => mapping.by_key(),
+        };
+        let (matched, at) = (&mapping.matched, &time.read);
         let sql = format!(
-            "SELECT {tenant}, {matched}, COUNT(*), COUNT({at}), MIN({at}), MAX({at}) FROM {table} WHERE {condition} GROUP BY 1, 2"
+            "SELECT {tenant}, {matched}, COUNT(*), COUNT({at}), MIN({at}), MAX({at}) FROM {table} WHERE {condition} GROUP BY {order}"
         );
         let group = |cells: Vec<Value>| {
             let tenant = mapping.tenant.as_ref().map_or(Value::Null, |tenant| tenant.decode(cells[0].clone()));
@@ -38,5 +54,20 @@ impl SqlPart {
             is_ordered.then(|| Group { oldest, newest: cells[5].clone(), rows: cells.number(2) as u64 })
         };
         Ok(session.fetch(&sql).await?.into_iter().map(group).collect())
+    }
+}
+
+impl Mapping {
+    /// An index on the tenant, then exactly the columns that filters test, then the time; and those columns.
+    fn covering_index(&self) -> Option<(&Index, &[String])> {
+        let tested = self.table.sources().iter().flat_map(|source| source.filter.tests());
+        let tested = tested.map(|(name, _)| Some(&self.shape.column(name)?.name)).collect::<Option<Vec<_>>>()?;
+        let tenant = &self.tenant.as_ref()?.column.name;
+        self.shape.indexes.iter().find_map(|index| {
+            let (first, between) = self.before_time(index)?.split_first()?;
+            let is_exact =
+                tested.iter().all(|name| between.contains(name)) && between.iter().all(|name| self.is_pinned(name));
+            (first == tenant && is_exact).then_some((index, between))
+        })
     }
 }

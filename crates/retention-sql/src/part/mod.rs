@@ -163,7 +163,7 @@ impl IAuditQueryPort for SqlPart {
     }
 
     async fn row_bytes(&self) -> StoreResult<u64> {
-        Ok(self.size().await?.row_bytes)
+        self.mapping.dialect.row_bytes(&mut *self.store.begin(Mode::Read).await?, &self.mapping.shape).await
     }
 
     async fn diagnose(&self) -> StoreResult<Vec<Finding>> {

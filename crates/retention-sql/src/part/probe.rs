@@ -6,10 +6,9 @@ use async_stream::try_stream;
 use async_trait::async_trait;
 use chrono::{DateTime, Utc};
 use retention_core::{
-    Predicate, Row, TenantId, Value,
+    Predicate, Row, Value,
     ports::{ColumnKind, RowStream, StoreResult},
     search::{Group, IRowSearchPort, Index as Lead, Probe},
-    source::Test,
 };
 
 use super::SqlPart;
@@ -20,8 +19,8 @@ use crate::{
 };
 
 /// A longer list costs more to send with every window than the rows that it spares.
-const MOST_TENANTS_IN_A_WINDOW: usize = 2_500;
-const MOST_TENANTS_IN_A_STATEMENT: usize = 20_000;
+const MOST_TENANTS_IN_A_WINDOW: usize = 4_000;
+const MOST_TENANTS_IN_A_STATEMENT: usize = 40_000;
 
 pub(super) struct Searcher {
     part: Arc<SqlPart>,
@@ -31,16 +30,9 @@ pub(super) struct Searcher {
 
 /// What an index is good for, and how good: higher is better.
 fn rate(mapping: &Mapping, index: &Index, few_tenants: bool) -> Option<(u8, Lead)> {
-    let is_pinned = |name: &String| {
-        let pins = |(column, test): (&str, &Test)| {
-            matches!(test, Test::In(_)) && mapping.shape.column(column).is_some_and(|column| column.name == *name)
-        };
-        mapping.table.sources().iter().all(|source| source.filter.tests().any(pins))
-    };
+    let is_pinned = |name: &String| mapping.is_pinned(name);
     let tenant = mapping.tenant.as_ref().filter(|tenant| tenant.round_trips()).map(|tenant| &tenant.column.name);
-    let before_time =
-        index.columns.iter().position(|column| *column == mapping.time.column.name).map(|at| &index.columns[..at]);
-    match before_time {
+    match mapping.before_time(index) {
         _ if !mapping.time.round_trips() => None,
         Some([first, between @ ..]) if Some(first) == tenant => {
             Some((if between.iter().all(is_pinned) { 6 } else { 4 }, Lead::Tenant))
@@ -96,14 +88,11 @@ impl Searcher {
                 None => "TRUE".to_owned(),
                 Some(Value::Null) => format!("{} IS NULL", self.tenant().0),
                 Some(_) => {
-                    let list = join(
-                        probes.iter().flat_map(|probe| &probe.tenant).map(|tenant| mapping.dialect.literal(tenant)),
-                    );
+                    let tenants: Vec<_> = probes.iter().filter_map(|probe| probe.tenant.clone()).collect();
                     let (indexed, exact) = self.tenant();
-                    format!(
-                        "{indexed} IN ({list}){}",
-                        exact.map(|exact| format!(" AND {exact} IN ({list})")).unwrap_or_default()
-                    )
+                    let tests =
+                        [&indexed].into_iter().chain(exact).map(|column| mapping.dialect.one_of(column, &tenants));
+                    tests.collect::<Vec<_>>().join(" AND ")
                 }
             };
             format!(
@@ -114,20 +103,6 @@ impl Searcher {
             )
         };
         probes.chunk_by(|a, b| a.before == b.before && !is_null(a) && !is_null(b)).map(range).collect()
-    }
-
-    /// How the column spells a tenant, where there is only one way.
-    fn spelling(&self, tenant: &TenantId) -> Option<Option<Value>> {
-        let column = &self.part.mapping.tenant.as_ref()?.column;
-        match column.kind {
-            _ if column.untyped || *tenant == TenantId::PLATFORM => None,
-            ColumnKind::Integer => Some(tenant.to_string().parse().ok().map(Value::Integer)),
-            ColumnKind::Uuid => Some(tenant.as_uuid().map(Value::Uuid)),
-            ColumnKind::Text if column.loose && tenant.as_uuid().is_none() => {
-                Some(Some(Value::Text(tenant.to_string())))
-            }
-            _ => None,
-        }
     }
 }
 
@@ -142,17 +117,16 @@ impl IRowSearchPort for Searcher {
     }
 
     async fn tenants(&self, predicate: &Predicate, limit: usize) -> StoreResult<Vec<Value>> {
-        let spelt = predicate
-            .tenants()
-            .and_then(|tenants| tenants.iter().map(|tenant| self.spelling(tenant)).collect::<Option<Vec<_>>>());
-        if let Some(spelt) = spelt {
-            let mut tenants: Vec<_> = spelt.into_iter().flatten().collect();
-            tenants.sort_by_cached_key(|tenant| format!("{tenant:?}"));
-            tenants.dedup();
-            return Ok(tenants);
-        }
         let mapping = &self.part.mapping;
         let field = mapping.tenant.as_ref().expect("only a tenant column leads to tenants");
+        // Text that compares exactly may be an enum, which refuses a value that it lacks.
+        let takes_any_literal = !field.column.untyped && (field.column.kind != ColumnKind::Text || field.column.loose);
+        if predicate.tenants().is_some()
+            && takes_any_literal
+            && let Some(spelt) = predicate.named_tenants().map(|tenant| mapping.spelling(tenant)).collect()
+        {
+            return Ok(spelt);
+        }
         let (read, values) = match self.tenant() {
             // Jumping would miss all but one of the tenants that the index takes for equal.
             (_, Some(exact)) => {

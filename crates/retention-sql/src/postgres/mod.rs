@@ -8,14 +8,17 @@ mod wire;
 use std::{sync::Arc, time::Duration};
 
 use async_trait::async_trait;
-use retention_core::ports::{StoreError, StoreResult};
+use retention_core::{
+    Value,
+    ports::{StoreError, StoreResult},
+};
 use sqlx::PgPool;
 
 use crate::{
     Database,
     dialect::{
         Cells, Dialect, JsonElement, Mode, ON_CONFLICT_DO_NOTHING, ON_CONFLICT_KEEP_HIGHER, Session, Size, Words,
-        half_of, join,
+        half_of, is_in, join,
     },
     shape::{Column, Relation, Shape},
 };
@@ -52,6 +55,20 @@ impl Dialect for Postgres {
 
     fn bytes(&self, bytes: &[u8]) -> String {
         format!("E'\\\\x{}'", hex::encode(bytes))
+    }
+
+    /// One array is parsed several times as fast as a list of constants.
+    fn one_of(&self, column: &str, values: &[Value]) -> String {
+        let element = |value: &Value| match value {
+            Value::Integer(integer) => Some(integer.to_string()),
+            Value::Uuid(uuid) => Some(uuid.to_string()),
+            _ => None,
+        };
+        let of_type = if matches!(values, [Value::Uuid(_), ..]) { "uuid" } else { "int8" };
+        match values.iter().map(element).collect::<Option<Vec<_>>>() {
+            Some(elements) => format!("{column} = ANY ('{{{}}}'::{of_type}[])", elements.join(",")),
+            None => is_in(self, column, values),
+        }
     }
 
     fn json(&self, column: &Column, path: &[&str]) -> JsonElement {
@@ -162,15 +179,19 @@ impl Dialect for Postgres {
 
     async fn size(&self, session: &mut dyn Session, shape: &Shape) -> StoreResult<Size> {
         let sql = format!(
-            "SELECT pg_relation_size(oid) / current_setting('block_size')::int8, pg_total_relation_size(oid),
+            "SELECT pg_relation_size(oid) / current_setting('block_size')::int8,
                     CASE WHEN reltuples > 0 AND relpages > 0 THEN reltuples::float8 / relpages ELSE 25 END * 1000
              FROM pg_class WHERE oid = {}",
             self.oid(&shape.relation)
         );
         let found = session.fetch(&sql).await?.concat();
         let pages = found.number(0) as u64;
-        let rows = pages * found.number(2) as u64 / 1000;
-        Ok(Size { rows, row_bytes: found.number(1) as u64 / rows.max(1), pages })
+        Ok(Size { rows: pages * found.number(1) as u64 / 1000, pages })
+    }
+
+    async fn row_bytes(&self, session: &mut dyn Session, shape: &Shape) -> StoreResult<u64> {
+        let stored = session.fetch(&format!("SELECT pg_total_relation_size({})", self.oid(&shape.relation))).await?;
+        Ok(stored.concat().number(0) as u64 / self.size(session, shape).await?.rows.max(1))
     }
 
     async fn replica_lag(&self, _replicas: &[Database]) -> StoreResult<Option<Duration>> {

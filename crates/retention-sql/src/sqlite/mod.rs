@@ -2,6 +2,7 @@
 
 mod catalog;
 mod session;
+mod writer;
 
 use std::{sync::Arc, time::Duration};
 
@@ -18,11 +19,14 @@ use crate::{
     shape::{Column, Key, Relation, Shape},
 };
 
-struct Sqlite(SqlitePool);
+struct Sqlite {
+    pool: SqlitePool,
+    writer: writer::Writer,
+}
 
 impl From<SqlitePool> for Database {
     fn from(pool: SqlitePool) -> Self {
-        Self(Arc::new(Sqlite(pool)))
+        Self(Arc::new(Sqlite { pool, writer: writer::Writer::default() }))
     }
 }
 
@@ -76,12 +80,13 @@ impl Dialect for Sqlite {
         None
     }
 
+    /// One batch writes while the next waits to take over its connection.
     fn capacity(&self) -> (usize, usize) {
-        (half_of(&self.0), 1)
+        (half_of(&self.pool), half_of(&self.pool).min(2))
     }
 
     async fn begin(&self, mode: Mode) -> StoreResult<Box<dyn Session>> {
-        session::begin(&self.0, mode).await
+        session::begin(self, mode).await
     }
 
     async fn tables(
@@ -122,13 +127,6 @@ impl Dialect for Sqlite {
     /// There are no more rows than fit in the file, nor than the span of the row ids.
     async fn size(&self, session: &mut dyn Session, shape: &Shape) -> StoreResult<Size> {
         let (table, schema) = (&shape.relation.sql, self.text(&shape.relation.schema));
-        let bytes = shape
-            .columns
-            .iter()
-            .take(500)
-            .map(|column| format!("coalesce(octet_length({}), 0)", column.sql))
-            .collect::<Vec<_>>()
-            .join(" + ");
         let span = match &shape.key {
             Ok(Key::Columns { names, hint }) if !hint.is_empty() => {
                 format!("(SELECT max({0}) FROM {table}) - (SELECT min({0}) FROM {table}) + 1", names[0])
@@ -136,12 +134,18 @@ impl Dialect for Sqlite {
             _ => i64::MAX.to_string(),
         };
         let sql = format!(
-            "SELECT (SELECT avg(bytes) FROM (SELECT {bytes} AS bytes FROM {table} AS t LIMIT 100)), {span},
-                    (SELECT page_count * page_size FROM pragma_page_count({schema}), pragma_page_size({schema}))"
+            "SELECT {span}, page_count * page_size FROM pragma_page_count({schema}), pragma_page_size({schema})"
         );
         let found = session.fetch(&sql).await?.concat();
-        let row_bytes = found.number(0).max(1) as u64;
-        Ok(Size { rows: (found.number(2) as u64 / row_bytes).min(found.number(1) as u64), row_bytes, pages: 0 })
+        let fitting = found.number(1) as u64 / self.row_bytes(session, shape).await?;
+        Ok(Size { rows: fitting.min(found.number(0) as u64), pages: 0 })
+    }
+
+    async fn row_bytes(&self, session: &mut dyn Session, shape: &Shape) -> StoreResult<u64> {
+        let lengths = shape.columns.iter().take(500).map(|column| format!("coalesce(octet_length({}), 0)", column.sql));
+        let (bytes, table) = (lengths.collect::<Vec<_>>().join(" + "), &shape.relation.sql);
+        let sql = format!("SELECT avg(bytes) FROM (SELECT {bytes} AS bytes FROM {table} AS t LIMIT 100)");
+        Ok(session.fetch(&sql).await?.concat().number(0).max(1) as u64)
     }
 
     async fn replica_lag(&self, _replicas: &[Database]) -> StoreResult<Option<Duration>> {

@@ -1,17 +1,26 @@
 use async_trait::async_trait;
 use retention_core::{
-    Value,
+    Row, Value,
     ports::{StoreError, StoreErrorKind, StoreResult},
 };
-use sqlx::{Row, Sqlite, SqlitePool, Transaction, TypeInfo, ValueRef, sqlite::SqliteRow};
+use sqlx::{Row as _, Transaction, TypeInfo, ValueRef, sqlite::SqliteRow};
 
-use crate::dialect::{Mode, Session, packed, statement, store_error};
+use super::{Sqlite, writer::Turn};
+use crate::{
+    dialect::{Mode, Session, packed, statement, store_error},
+    mapping::Mapping,
+};
 
-struct SqliteSession(Transaction<'static, Sqlite>);
+struct SqliteSession(Transaction<'static, sqlx::Sqlite>, Option<Turn>);
 
-pub(super) async fn begin(pool: &SqlitePool, mode: Mode) -> StoreResult<Box<dyn Session>> {
-    let begin = if matches!(mode, Mode::Read | Mode::Scan) { "BEGIN" } else { "BEGIN IMMEDIATE" };
-    Ok(Box::new(SqliteSession(pool.begin_with(begin).await.map_err(failure)?)))
+pub(super) async fn begin(Sqlite { pool, writer }: &Sqlite, mode: Mode) -> StoreResult<Box<dyn Session>> {
+    let begun = match mode {
+        Mode::Read | Mode::Scan => pool.begin().await.map(|transaction| (transaction, None)),
+        Mode::State => pool.begin_with("BEGIN IMMEDIATE").await.map(|transaction| (transaction, None)),
+        Mode::Delete | Mode::Drop => writer.begin(pool).await.map(|(transaction, turn)| (transaction, Some(turn))),
+    };
+    let (transaction, turn) = begun.map_err(failure)?;
+    Ok(Box::new(SqliteSession(transaction, turn)))
 }
 
 fn failure(error: sqlx::Error) -> StoreError {
@@ -78,14 +87,56 @@ impl Session for SqliteSession {
         // `quote` ends text at a NUL, which would make one tenant of two.
         let has_nul = |column: &str| format!("typeof({column}) = 'text' AND instr({column}, char(0))");
         let sql = packed(columns, rest, |column| {
-            format!("group_concat(quote(iif({}, CAST({column} AS BLOB), {column})))", has_nul(column))
+            let quoted = format!("quote(iif({}, CAST({column} AS BLOB), {column}))", has_nul(column));
+            format!("group_concat(iif(typeof({column}) = 'integer', {column}, {quoted}))")
         });
         let row = sqlx::raw_sql(statement(&sql)).fetch_one(&mut *self.0).await.map_err(failure)?;
         let cells = |at| Ok(row.try_get_unchecked::<Option<&[u8]>, _>(at)?.map(unpack).unwrap_or_default());
         (0..columns.len()).map(cells).collect::<Result<_, _>>().map_err(failure)
     }
 
+    /// Joins the rows as they were judged to the table, which costs next to nothing beside deleting them.
+    async fn delete_unchanged(&mut self, mapping: &Mapping, rows: &[&Row]) -> StoreResult<Option<u64>> {
+        let Mapping { dialect, tenant, time, matched, .. } = mapping;
+        // A float may come back from its text as another, and JSON is read as text that equals none of its values.
+        let is_exact =
+            |value: &Value| matches!(value, Value::Integer(_) | Value::Text(_) | Value::Bytes(_) | Value::Null);
+        let all_exact = rows.iter().all(|row| [&row.key, &row.tenant, &row.time].into_iter().all(is_exact));
+        let ([key], true) =
+            (&mapping.key_columns[..], all_exact && tenant.iter().chain([time]).all(|field| field.is_native))
+        else {
+            return Ok(None);
+        };
+        let mut judged = String::new();
+        for row in rows {
+            let [key, tenant, time] = [&row.key, &row.tenant, &row.time].map(|value| dialect.literal(value));
+            judged.extend([
+                if judged.is_empty() { "(" } else { ",(" },
+                &key,
+                ",",
+                &tenant,
+                ",",
+                &time,
+                ",",
+                &row.matched.to_string(),
+                ")",
+            ]);
+        }
+        // The plus keeps a column's affinity from making text equal to a number.
+        let (tenant, time) = (tenant.as_ref().map_or("NULL", |tenant| &tenant.column.sql), &time.column.sql);
+        let table = mapping.by_key();
+        let sql = format!(
+            "DELETE FROM {table} WHERE {key} IN (SELECT {key} FROM (VALUES {judged}) AS judged CROSS JOIN {table} ON {key} = judged.column1
+             WHERE +{tenant} IS judged.column2 COLLATE BINARY AND +{time} IS judged.column3 COLLATE BINARY AND {matched} = judged.column4)"
+        );
+        self.execute(&sql).await.map(Some)
+    }
+
     async fn commit(self: Box<Self>) -> StoreResult<()> {
-        self.0.commit().await.map_err(failure)
+        match *self {
+            Self(transaction, Some(turn)) => turn.commit(transaction).await,
+            Self(transaction, None) => transaction.commit().await,
+        }
+        .map_err(failure)
     }
 }

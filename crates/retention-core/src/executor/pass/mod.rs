@@ -22,7 +22,9 @@ const ARCHIVED_AT_ONCE: usize = 120_000;
 const BATCHES_AHEAD: usize = 12;
 
 pub(super) struct Pass {
-    job: Arc<Job>,
+    pub(super) job: Arc<Job>,
+    /// The plan that it began under.
+    first_plan: Arc<Plan>,
     batch_size: usize,
     lanes: usize,
     budget: Budget,
@@ -38,7 +40,8 @@ pub(super) struct Pass {
     queue: VecDeque<(Vec<Expired>, Attempt)>,
     /// Whether a find, count, archive or drop is in flight. They go one at a time.
     busy: bool,
-    deleting: usize,
+    /// Batches and drops in flight.
+    pub(super) deleting: usize,
     failed: HashSet<(TenantId, Scope)>,
     strikes: u32,
     capped: bool,
@@ -71,7 +74,7 @@ impl Work {
 }
 
 impl Pass {
-    pub(super) fn new(job: Arc<Job>, limits: &Limits, allowed: u64, plan: &Plan) -> Self {
+    pub(super) fn new(job: Arc<Job>, limits: &Limits, allowed: u64, plan: &Arc<Plan>) -> Self {
         let many_tenants = plan.reach.listed().is_none_or(|tenants| tenants.len() > 1);
         Self {
             batch_size: limits.rows_per_second.unwrap_or(u64::MAX).min(limits.batch_size as u64) as usize,
@@ -90,12 +93,9 @@ impl Pass {
             strikes: 0,
             capped: false,
             changed: 0,
+            first_plan: plan.clone(),
             job,
         }
-    }
-
-    pub(super) fn is_deleting(&self) -> bool {
-        self.deleting > 0
     }
 
     pub(super) fn is_idle(&self) -> bool {
@@ -106,9 +106,9 @@ impl Pass {
         self.phase == Phase::Finished && self.is_idle()
     }
 
-    /// The next step. Without a permit, nothing that deletes.
-    pub(super) fn next(&mut self, plan: &Arc<Plan>, permit: Option<&Permit>) -> Option<Work> {
-        let predicate = plan.on(&self.job.table);
+    /// The next step. Nothing that deletes without a permit, or while the run's `lanes_taken` are all that it may use.
+    pub(super) fn next(&mut self, plan: &Arc<Plan>, permit: Option<&Permit>, lanes_taken: usize) -> Option<Work> {
+        let (predicate, permit) = (plan.on(&self.job.table), permit.filter(|_| lanes_taken < self.lanes));
         loop {
             if let Some(batch) = permit.and_then(|permit| self.next_batch(&predicate, permit)) {
                 return Some(batch);
@@ -152,18 +152,22 @@ impl Pass {
         (self.at..self.seen.len()).filter(|at| self.seen[*at].is_some())
     }
 
-    /// The only place where a batch is made. Rows are judged again here, since the plan may have changed while they waited.
+    /// The only place where a batch is made. Once the plan has changed, rows are judged again here, since they may have
+    /// been found under an older one.
     fn next_batch(&mut self, predicate: &Predicate, permit: &Permit) -> Option<Work> {
-        while self.deleting < self.lanes {
+        loop {
             let (mut rows, attempt) = self.queue.pop_front()?;
             let queued = rows.len();
-            rows.retain_mut(|expired| match predicate.judge(&expired.row) {
-                Verdict::Known { scope, standing: Standing::Expired, .. } => {
-                    expired.scope = scope;
-                    !self.has_given_up_on(expired)
-                }
-                _ => false,
-            });
+            if !Arc::ptr_eq(&predicate.plan, &self.first_plan) {
+                rows.retain_mut(|expired| match predicate.judge(&expired.row) {
+                    Verdict::Known { scope, standing: Standing::Expired, .. } => {
+                        expired.scope = scope;
+                        true
+                    }
+                    _ => false,
+                });
+            }
+            rows.retain(|expired| !self.has_given_up_on(expired));
             self.budget.refund(queued - rows.len());
             if !rows.is_empty() {
                 self.deleting += 1;
@@ -171,7 +175,6 @@ impl Pass {
                 return Some(Work::Delete(self.job.parts[attempt.part].clone(), batch, attempt));
             }
         }
-        None
     }
 
     fn next_drop(&mut self, predicate: &Predicate, permit: &Permit) -> Option<Work> {

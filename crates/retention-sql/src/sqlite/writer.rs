@@ -1,0 +1,97 @@
+//! A database has one write lock, so batches queue for it here, and now and then leave it to the host.
+//!
+//! SQLite has no queue of its own: a writer that finds the lock taken sleeps and looks again, after 25 ms at most for
+//! the first 128 ms, and later after 100 ms. Batches that followed each other without a pause would starve it.
+
+use std::{
+    sync::{Arc, Mutex, Weak},
+    time::Duration,
+};
+
+use sqlx::{Row, Sqlite, SqlitePool, Transaction};
+use tokio::{
+    sync::OwnedMutexGuard,
+    time::{Instant, sleep_until},
+};
+
+/// How long batches may follow each other, and the pause after that.
+const WITH_OTHER_WRITERS: (Duration, Duration) = (Duration::from_millis(100), Duration::from_millis(27));
+/// Lets in a writer that has not been seen yet, well within the usual busy timeout of five seconds.
+const ALONE: (Duration, Duration) = (Duration::from_secs(2), Duration::from_millis(102));
+
+/// The connection of the last batch, in a transaction that holds no lock, and its `data_version`. Its cache has the
+/// pages that the next batch needs, which no other connection's can have.
+type Warm = Mutex<Option<(Transaction<'static, Sqlite>, i64)>>;
+
+#[derive(Default)]
+pub(super) struct Writer {
+    rhythm: Arc<tokio::sync::Mutex<Rhythm>>,
+    /// Owned by the batches in the queue, so the connection returns to the pool as soon as none is waiting.
+    warm: Mutex<Weak<Warm>>,
+}
+
+#[derive(Default)]
+struct Rhythm {
+    last_pause: Option<Instant>,
+    last_commit: Option<Instant>,
+    last_other_writer: Option<Instant>,
+}
+
+/// A batch's turn to write.
+pub(super) struct Turn {
+    warm: Arc<Warm>,
+    data_version: i64,
+    rhythm: OwnedMutexGuard<Rhythm>,
+}
+
+impl Writer {
+    pub(super) async fn begin(&self, pool: &SqlitePool) -> sqlx::Result<(Transaction<'static, Sqlite>, Turn)> {
+        let warm = self.join_queue();
+        let mut rhythm = self.rhythm.clone().lock_owned().await;
+        rhythm.pause().await;
+        let last = warm.lock().expect("no panic under the lock").take();
+        let (mut transaction, last_version) = match last {
+            Some((transaction, version)) => (transaction, Some(version)),
+            None => (pool.begin().await?, None),
+        };
+        let version =
+            sqlx::raw_sql("COMMIT; BEGIN IMMEDIATE; PRAGMA data_version").fetch_all(&mut *transaction).await?;
+        let data_version = version.first().ok_or(sqlx::Error::RowNotFound)?.try_get(0)?;
+        if last_version.is_some_and(|last| last != data_version) {
+            rhythm.last_other_writer = Some(Instant::now());
+        }
+        Ok((transaction, Turn { warm, data_version, rhythm }))
+    }
+
+    fn join_queue(&self) -> Arc<Warm> {
+        let mut shared = self.warm.lock().expect("no panic under the lock");
+        let warm = shared.upgrade().unwrap_or_default();
+        *shared = Arc::downgrade(&warm);
+        warm
+    }
+}
+
+impl Turn {
+    pub(super) async fn commit(mut self, mut transaction: Transaction<'static, Sqlite>) -> sqlx::Result<()> {
+        sqlx::raw_sql("COMMIT; BEGIN").execute(&mut *transaction).await?;
+        *self.warm.lock().expect("no panic under the lock") = Some((transaction, self.data_version));
+        self.rhythm.last_commit = Some(Instant::now());
+        Ok(())
+    }
+}
+
+impl Rhythm {
+    async fn pause(&mut self) {
+        let has_company = self.last_other_writer.is_some_and(|seen| seen.elapsed() < ALONE.0);
+        let (stretch, pause) = if has_company { WITH_OTHER_WRITERS } else { ALONE };
+        if let Some((last_pause, last_commit)) = self.last_pause.zip(self.last_commit)
+            && last_commit.elapsed() < pause
+        {
+            if last_pause.elapsed() < stretch {
+                return;
+            }
+            sleep_until(last_commit + pause).await;
+        }
+        self.last_pause = Some(Instant::now());
+    }
+}
