@@ -158,6 +158,7 @@ impl Workload {
             (Self::Backlog, Engine::Mysql) => [&backlog[..], &[Limit, PtArchiver]].concat(),
             (Self::Backlog, _) => backlog.to_vec(),
             (Self::Nightly, _) => vec![Product, best],
+            (Self::Neighbour, _) => vec![Product, OneLane, best, Sweep],
             _ => vec![Product, best, Sweep],
         }
     }

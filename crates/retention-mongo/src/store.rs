@@ -23,8 +23,9 @@ use crate::{
     server::{Server, count, malformed},
 };
 
-/// With two searches and the lease, this leaves the host three of the driver's default ten connections.
-const MAX_LANES: usize = 4;
+/// With two searches and the lease, this leaves the host four of the driver's default ten connections. More batches
+/// would also spin on the same pages of each index.
+const MAX_LANES: usize = 3;
 
 /// The audit collections of one MongoDB database.
 #[derive(Clone, Debug)]

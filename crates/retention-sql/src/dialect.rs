@@ -159,13 +159,17 @@ pub(crate) trait Dialect: Send + Sync {
 
     fn json(&self, column: &Column, path: &[&str]) -> JsonElement;
 
-    /// Lists the distinct values of the first column of an index, by jumping from each to the next.
-    fn distinct(&self, column: &str, from: &str) -> String {
-        let next =
-            |after: &str| format!("(SELECT {column} FROM {from} WHERE {column} {after} ORDER BY {column} LIMIT 1)");
+    /// Lists the distinct values of the first column of an index that pass the tests `first` and `last`, such as `>= 5`,
+    /// by jumping from each to the next.
+    fn distinct(&self, column: &str, from: &str, [first, last]: [&str; 2]) -> String {
+        let next = |after: &str| {
+            format!(
+                "(SELECT {column} FROM {from} WHERE {column} {after} AND {column} {last} ORDER BY {column} LIMIT 1)"
+            )
+        };
         format!(
             "(WITH RECURSIVE jump(value) AS (SELECT {} UNION ALL SELECT {} FROM jump WHERE jump.value IS NOT NULL) SELECT value FROM jump)",
-            next("IS NOT NULL"),
+            next(first),
             next("> jump.value"),
         )
     }

@@ -8,6 +8,8 @@ use crate::{
 };
 
 const ROWS_PER_READ: usize = 1000;
+/// The store reads some rows while the archive packs others.
+const READS_AT_ONCE: usize = 3;
 const OBJECTS_PER_ENTRY: usize = 500;
 
 /// Returns the rows that are now in the archive and in the ledger, each with the fingerprint of what was stored.
@@ -48,7 +50,7 @@ pub(super) async fn archive(
         std::task::Poll::Ready(None)
     });
     let objects = archive
-        .store(&consignment, stream::iter(reads).buffered(1).into_stream().chain(end).boxed())
+        .store(&consignment, stream::iter(reads).buffered(READS_AT_ONCE).into_stream().chain(end).boxed())
         .await
         .map_err(&failed)?;
 

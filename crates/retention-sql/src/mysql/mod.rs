@@ -94,8 +94,8 @@ impl Dialect for MySql {
         }
     }
 
-    fn distinct(&self, column: &str, from: &str) -> String {
-        format!("(SELECT {column} AS value FROM {from} GROUP BY {column})")
+    fn distinct(&self, column: &str, from: &str, [first, last]: [&str; 2]) -> String {
+        format!("(SELECT {column} AS value FROM {from} WHERE {column} {first} AND {column} {last} GROUP BY {column})")
     }
 
     fn create_index(&self, table: &Relation, columns: &str) -> String {

@@ -5,10 +5,11 @@ use std::sync::Arc;
 use async_stream::try_stream;
 use async_trait::async_trait;
 use chrono::{DateTime, Utc};
+use futures::{FutureExt, future::try_join_all};
 use retention_core::{
     Predicate, Row, Value,
     ports::{ColumnKind, RowStream, StoreResult},
-    search::{Group, IRowSearchPort, Index as Lead, Probe},
+    search::{Forced, Group, IRowSearchPort, Index as Lead, Probe},
 };
 
 use super::SqlPart;
@@ -21,6 +22,8 @@ use crate::{
 /// A longer list costs more to send with every window than the rows that it spares.
 const MOST_TENANTS_IN_A_WINDOW: usize = 4_000;
 const MOST_TENANTS_IN_A_STATEMENT: usize = 40_000;
+
+const ANY: &str = "IS NOT NULL";
 
 pub(super) struct Searcher {
     part: Arc<SqlPart>,
@@ -79,6 +82,16 @@ impl Searcher {
         }
     }
 
+    /// A literal that parts the tenants in two, where they are enough to be worth listing on two connections.
+    fn middle_tenant(&self) -> Option<String> {
+        let (mapping, mut named) = (&self.part.mapping, Vec::from_iter(self.predicate.named_tenants()));
+        let count = named.len();
+        if count < if self.part.store.search == Forced::No { MOST_TENANTS_IN_A_WINDOW } else { 1 } {
+            return None;
+        }
+        Some(mapping.dialect.literal(&mapping.spelling(named.select_nth_unstable(count / 2).1)?))
+    }
+
     /// One `FROM … WHERE …` for each run of probes with the same bound.
     fn ranges(&self, source: usize, probes: &[Probe]) -> Vec<String> {
         let mapping = &self.part.mapping;
@@ -127,20 +140,30 @@ impl IRowSearchPort for Searcher {
         {
             return Ok(spelt);
         }
-        let (read, values) = match self.tenant() {
+        let (read, lists) = match self.tenant() {
             // Jumping would miss all but one of the tenants that the index takes for equal.
             (_, Some(exact)) => {
-                ("value".to_owned(), format!("(SELECT DISTINCT {exact} AS value FROM {})", self.table()))
+                ("value".to_owned(), vec![format!("(SELECT DISTINCT {exact} AS value FROM {})", self.table())])
             }
-            (indexed, None) => (
-                field.column.read.replace(&field.column.sql, "value"),
-                mapping.dialect.distinct(&indexed, &self.table()),
-            ),
+            (indexed, None) => {
+                let list = |range: [&str; 2]| mapping.dialect.distinct(&indexed, &self.table(), range);
+                let lists = match self.middle_tenant().filter(|_| takes_any_literal || field.column.untyped) {
+                    Some(middle) => vec![list([ANY, &format!("< {middle}")]), list([&format!(">= {middle}"), ANY])],
+                    None => vec![list([ANY, ANY])],
+                };
+                (field.column.read.replace(&field.column.sql, "value"), lists)
+            }
         };
-        let rest = format!("FROM {values} AS tenants WHERE value IS NOT NULL LIMIT {}", limit + 1);
-        let found = self.part.store.begin(Mode::Read).await?.fetch_columns(&[&read], &rest).await?.swap_remove(0);
-        Ok(found
+        let fetch = async |list: &String| {
+            let rest = format!("FROM {list} AS tenants WHERE value IS NOT NULL LIMIT {}", limit + 1);
+            self.part.store.begin(Mode::Read).await?.fetch_columns(&[&read], &rest).await
+        };
+        let fetches: Vec<_> = lists.iter().map(|list| fetch(list).boxed()).collect();
+        Ok(try_join_all(fetches)
+            .await?
             .into_iter()
+            .flatten()
+            .flatten()
             .map(|tenant| field.decode(tenant))
             .chain(field.column.nullable.then_some(Value::Null))
             .collect())
