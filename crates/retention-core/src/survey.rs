@@ -36,6 +36,33 @@ pub(crate) struct Tally {
     pub(crate) oldest_seen: Option<DateTime<Utc>>,
 }
 
+/// Of the rows that were looked at, those that stay although they may be old enough to go.
+#[derive(Clone, Copy, Default)]
+pub(crate) struct Stayed {
+    held: u64,
+    pub(crate) referenced: u64,
+    unreadable: u64,
+}
+
+impl Stayed {
+    pub(crate) fn and(self, other: Self) -> Self {
+        let (held, referenced) = (self.held + other.held, self.referenced + other.referenced);
+        Self { held, referenced, unreadable: self.unreadable + other.unreadable }
+    }
+
+    pub(crate) fn notes(self, table: &str) -> impl Iterator<Item = String> {
+        let stayed = [
+            (self.held, "expired rows stay under a legal hold"),
+            (self.referenced, "expired rows stay because other rows refer to them"),
+            (
+                self.unreadable,
+                "rows stay because their time or tenant cannot be read; `retention check` counts all such rows",
+            ),
+        ];
+        stayed.into_iter().filter(|(rows, _)| *rows > 0).map(move |(rows, cause)| format!("{table}: {rows} {cause}"))
+    }
+}
+
 pub(crate) fn earliest<T: Ord>(a: Option<T>, b: Option<T>) -> Option<T> {
     a.into_iter().chain(b).min()
 }
@@ -157,22 +184,9 @@ impl Survey {
         })
     }
 
-    /// Says what stayed in a table, of the rows that were looked at.
-    pub(crate) fn notes(&self, table: &str) -> Vec<String> {
+    pub(crate) fn stayed(&self) -> Stayed {
         let Tally { held, referenced, .. } = self.total();
-        let stayed = [
-            (held, "expired rows stay under a legal hold"),
-            (referenced, "expired rows stay because other rows refer to them"),
-            (
-                self.unknown_tenant + self.unknown_time,
-                "rows stay because their time or tenant cannot be read; `retention check` counts all such rows",
-            ),
-        ];
-        stayed
-            .into_iter()
-            .filter(|(rows, _)| *rows > 0)
-            .map(|(rows, cause)| format!("{table}: {rows} {cause}"))
-            .collect()
+        Stayed { held, referenced, unreadable: self.unknown_tenant + self.unknown_time }
     }
 
     pub(crate) fn merge(&mut self, other: &Self) {

@@ -67,7 +67,7 @@ impl Standpoint {
                     .for_each(|((_, scope), tally)| scopes[*scope as usize].add(tally, &label, row_bytes));
                 whole.merge(&survey);
             }
-            notes.extend(whole.notes(&job.label));
+            notes.extend(whole.stayed().notes(&job.label));
             everything.merge(&whole);
         }
         let tenants = by_tenant.then(|| {

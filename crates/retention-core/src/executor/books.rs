@@ -6,7 +6,8 @@ use std::{
 };
 
 use crate::{
-    Failure, RunDetails, RunReport, RunResult, RunStatus, RunSummary, Scope, TenantId, TenantOutcome, plan::Plan,
+    Failure, RunDetails, RunReport, RunResult, RunStatus, RunSummary, Scope, Survey, TenantId, TenantOutcome,
+    plan::Plan,
 };
 
 type Counts = foldhash::HashMap<(TenantId, Scope), u64>;
@@ -18,7 +19,7 @@ pub(super) struct Books {
     counted: usize,
     recorded: RunDetails,
     pub(super) pending: RunDetails,
-    pub(super) tenants_seen: HashSet<TenantId>,
+    tenants_seen: foldhash::HashSet<TenantId>,
     pub(super) deleted: u64,
     /// The rows, without children, that were or may have been removed: what a prune's allowance has paid for.
     pub(super) spent: u64,
@@ -40,7 +41,7 @@ impl Books {
             counted: 0,
             recorded: RunDetails::default(),
             pending,
-            tenants_seen: HashSet::new(),
+            tenants_seen: Default::default(),
             deleted: 0,
             spent: 0,
             failed_batches: 0,
@@ -50,6 +51,10 @@ impl Books {
 
     pub(super) fn fail(&mut self, failure: Failure) {
         self.pending.failures.push(failure);
+    }
+
+    pub(super) fn see(&mut self, survey: &Survey) {
+        self.tenants_seen.extend(survey.tallies.keys().map(|(tenant, _)| tenant.clone()));
     }
 
     pub(super) fn has_failed(&self) -> bool {

@@ -59,7 +59,7 @@ impl SqlPart {
 
 impl Mapping {
     /// An index on the tenant, then exactly the columns that filters test, then the time; and those columns.
-    fn covering_index(&self) -> Option<(&Index, &[String])> {
+    pub(super) fn covering_index(&self) -> Option<(&Index, &[String])> {
         let tested = self.table.sources().iter().flat_map(|source| source.filter.tests());
         let tested = tested.map(|(name, _)| Some(&self.shape.column(name)?.name)).collect::<Option<Vec<_>>>()?;
         let tenant = &self.tenant.as_ref()?.column.name;

@@ -23,6 +23,7 @@ use crate::{
 const MOST_TENANTS_IN_A_WINDOW: usize = 4_000;
 const MOST_TENANTS_IN_A_STATEMENT: usize = 40_000;
 
+const FEWEST_TENANTS_TO_SPLIT: usize = 500;
 const ANY: &str = "IS NOT NULL";
 
 pub(super) struct Searcher {
@@ -82,11 +83,11 @@ impl Searcher {
         }
     }
 
-    /// A literal that parts the tenants in two, where they are enough to be worth listing on two connections.
+    /// A literal that parts the tenants in two, where they are enough to be worth reading on two connections.
     fn middle_tenant(&self) -> Option<String> {
         let (mapping, mut named) = (&self.part.mapping, Vec::from_iter(self.predicate.named_tenants()));
         let count = named.len();
-        if count < if self.part.store.search == Forced::No { MOST_TENANTS_IN_A_WINDOW } else { 1 } {
+        if count < if self.part.store.search == Forced::No { FEWEST_TENANTS_TO_SPLIT } else { 1 } {
             return None;
         }
         Some(mapping.dialect.literal(&mapping.spelling(named.select_nth_unstable(count / 2).1)?))
@@ -221,14 +222,22 @@ impl IRowSearchPort for Searcher {
     }
 
     async fn groups(&self, predicate: &Predicate) -> StoreResult<Option<Vec<Group>>> {
-        match self
-            .part
-            .mapping
-            .expired_by_tenant(predicate, MOST_TENANTS_IN_A_STATEMENT)
-            .filter(|_| self.part.family.is_empty())
-        {
-            Some(expired) => self.part.groups(&mut *self.part.store.begin(Mode::Scan).await?, &expired).await,
-            None => Ok(None),
-        }
+        let Self { part, .. } = self;
+        let expired = part.mapping.expired_by_tenant(predicate, MOST_TENANTS_IN_A_STATEMENT);
+        let Some(expired) = expired.filter(|_| part.family.is_empty()) else { return Ok(None) };
+        // PostgreSQL takes no hint, and shares a scan among its own workers.
+        let is_split = part.mapping.covering_index().is_some_and(|(index, _)| !index.hint.is_empty());
+        let conditions = match self.middle_tenant().filter(|_| is_split) {
+            Some(middle) => {
+                let tenant = self.tenant().0;
+                let halves =
+                    [format!("{tenant} < {middle}"), format!("{tenant} >= {middle}"), format!("{tenant} IS NULL")];
+                halves.map(|half| format!("{half} AND {expired}")).into()
+            }
+            None => vec![expired],
+        };
+        let groups = async |condition: String| part.groups(&mut *part.store.begin(Mode::Scan).await?, &condition).await;
+        let sums: Vec<_> = conditions.into_iter().map(|condition| groups(condition).boxed()).collect();
+        Ok(try_join_all(sums).await?.into_iter().collect::<Option<Vec<_>>>().map(|groups| groups.concat()))
     }
 }

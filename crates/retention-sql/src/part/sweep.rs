@@ -3,10 +3,10 @@
 use std::sync::Arc;
 
 use async_stream::try_stream;
-use futures::future::try_join_all;
+use futures::{FutureExt, StreamExt, future::BoxFuture, stream};
 use retention_core::{
     Row, Value,
-    ports::{RowStream, StoreResult},
+    ports::{RowStream, StoreError, StoreResult},
     search::{Forced, PAGE},
 };
 
@@ -20,27 +20,35 @@ use crate::{
 const PAGES_PER_WINDOW: u64 = 512;
 const SAMPLED_AT_EACH_END: usize = 100;
 
+/// Starts a read in a task of its own, where decoding its rows holds up no batch.
+fn ahead<T: Send + 'static>(
+    read: impl Future<Output = StoreResult<T>> + Send + 'static,
+) -> BoxFuture<'static, StoreResult<T>> {
+    tokio::spawn(read).map(|joined| joined.map_err(StoreError::unavailable).flatten()).boxed()
+}
+
 impl SqlPart {
     pub(super) fn sweep(self: Arc<Self>, condition: String) -> RowStream {
         Box::pin(try_stream! {
             if self.mapping.key == Key::Position {
-                let mut windows = self.page_windows(self.size().await?.pages, &condition).peekable();
-                while windows.peek().is_some() {
-                    let pair: Vec<_> = windows.by_ref().take(2).collect();
-                    for rows in try_join_all(pair.iter().map(|window| self.read(window))).await? {
-                        yield rows;
-                    }
+                let reads = self.page_windows(self.size().await?.pages, &condition).map(|window| {
+                    let part = self.clone();
+                    ahead(async move { part.read(&window).await })
+                });
+                for await rows in stream::iter(reads).buffered(2) {
+                    yield rows?;
                 }
                 return;
             }
-            let mut after = None;
-            loop {
-                let rows;
-                (rows, after) = self.key_window(&mut *self.store.begin(Mode::Read).await?, after, &condition).await?;
+            let read = |after| {
+                let (part, condition) = (self.clone(), condition.clone());
+                ahead(async move { part.key_window(&mut *part.store.begin(Mode::Read).await?, after, &condition).await })
+            };
+            let mut next = Some(read(None));
+            while let Some(window) = next {
+                let (rows, last) = window.await?;
+                next = last.map(Some).map(read);
                 yield rows;
-                if after.is_none() {
-                    return;
-                }
             }
         })
     }

@@ -10,6 +10,7 @@ use crate::{
     Backlog, Failure, Survey,
     executor::{Attempt, Done, books::Books},
     ports::{Batch, Deletion, Demolition, Expired, Fate, RowStream, StoreError, StoreErrorKind},
+    survey::Stayed,
 };
 
 const MAX_RETRIES: u32 = 3;
@@ -29,7 +30,10 @@ impl Pass {
             Done::Deleted(batch, attempt, Ok(deletion)) => self.deleted(batch, attempt, deletion, books),
             Done::Deleted(batch, attempt, Err(error)) => self.batch_failed(batch, attempt, error, books),
             _ if self.phase == Phase::Finished => {}
-            Done::Found(Ok(Some((rows, survey, stream)))) => self.found(rows, &survey, stream),
+            Done::Found(Ok(Some((rows, survey, stream)))) => {
+                books.see(&survey);
+                self.found(rows, survey.stayed(), stream);
+            }
             Done::Found(ended) => {
                 self.scan = Scan::Ended;
                 if let Err(error) = ended {
@@ -48,10 +52,10 @@ impl Pass {
         }
     }
 
-    fn found(&mut self, rows: Vec<Expired>, survey: &Survey, stream: RowStream) {
+    fn found(&mut self, rows: Vec<Expired>, stayed: Stayed, stream: RowStream) {
         self.scan = Scan::Open(stream);
-        if let (Phase::Delete, Some(seen)) = (self.phase, &mut self.seen[self.at]) {
-            seen.merge(survey);
+        if let (Phase::Delete, Some(so_far)) = (self.phase, &mut self.stayed[self.at]) {
+            *so_far = so_far.and(stayed);
         }
         for expired in rows {
             if self.has_given_up_on(&expired) {
@@ -88,7 +92,8 @@ impl Pass {
             for ((tenant, _), tally) in survey.tallies.iter().filter(|(whose, _)| !self.failed.contains(whose)) {
                 *wanted.entry(tenant.clone()).or_default() += tally.expired;
             }
-            self.seen[at] = Some(survey);
+            books.see(&survey);
+            self.stayed[at] = Some(survey.stayed());
         }
         let backlog = self.budget.share(wanted);
         self.capped = !backlog.is_empty();
@@ -107,7 +112,7 @@ impl Pass {
         let mut removed = Vec::with_capacity(batch.rows.len());
         let mut children: HashMap<_, Vec<_>> = HashMap::new();
         for (Expired { tenant, scope, .. }, fate) in batch.rows.into_iter().zip(deletion.fates) {
-            match (fate, &mut self.seen[attempt.part]) {
+            match (fate, &mut self.stayed[attempt.part]) {
                 (Fate::Removed(counts), _) => {
                     for (table, rows) in counts {
                         children.entry(table).or_default().push(((tenant.clone(), scope), rows));
@@ -115,7 +120,7 @@ impl Pass {
                     removed.push(((tenant, scope), 1));
                     continue;
                 }
-                (Fate::Referenced, Some(seen)) => seen.tally(tenant, scope).referenced += 1,
+                (Fate::Referenced, Some(stayed)) => stayed.referenced += 1,
                 _ => self.changed += 1,
             }
             self.budget.refund(1);
@@ -176,7 +181,7 @@ impl Pass {
                 let rows = books.credit(self.job.table.store(), &self.job.label, rows);
                 books.spent += rows;
                 self.budget.take_many(rows);
-                self.seen[at] = None;
+                self.stayed[at] = None;
                 books.pending.notes.push(format!("{name}: dropped whole"));
             }
             Err(error) if error.kind == StoreErrorKind::Unavailable => {
@@ -204,15 +209,12 @@ impl Pass {
             let message = "the limit of rows for one run was reached with expired rows left; the next run goes on";
             books.fail(self.job.failure(Failure::new(Failure::LIMIT_REACHED, message)));
         }
-        let mut seen = Survey::default();
-        self.seen.iter().flatten().for_each(|survey| seen.merge(survey));
-        books.pending.notes.extend(seen.notes(label));
+        books.pending.notes.extend(self.stayed.into_iter().flatten().fold(Stayed::default(), Stayed::and).notes(label));
         if self.changed > 0 {
             books.pending.notes.push(format!(
                 "{label}: {} rows changed after they were found, and wait for the next run",
                 self.changed
             ));
         }
-        books.tenants_seen.extend(seen.tallies.into_keys().map(|(tenant, _)| tenant));
     }
 }

@@ -14,6 +14,7 @@ use crate::{
     engine::Job,
     plan::Plan,
     ports::{Batch, Demolition, Expired, Permit, RowStream},
+    survey::Stayed,
 };
 
 /// Rows archived together. More make fewer objects, and take more memory.
@@ -33,7 +34,7 @@ pub(super) struct Pass {
     at: usize,
     scan: Scan,
     /// By part; `None` once it is dropped.
-    seen: Vec<Option<Survey>>,
+    stayed: Vec<Option<Stayed>>,
     to_archive: Vec<Expired>,
     /// Rows of the current part, fewer than a batch.
     loose: Vec<Expired>,
@@ -83,7 +84,7 @@ impl Pass {
             phase: if job.archived == 0 && job.table.drops_shards() { Phase::Drop } else { Phase::Delete },
             at: 0,
             scan: Scan::Fresh,
-            seen: vec![Some(Survey::default()); job.parts.len()],
+            stayed: vec![Some(Stayed::default()); job.parts.len()],
             to_archive: Vec::new(),
             loose: Vec::new(),
             queue: VecDeque::new(),
@@ -149,7 +150,7 @@ impl Pass {
     }
 
     fn remaining(&self) -> impl Iterator<Item = usize> {
-        (self.at..self.seen.len()).filter(|at| self.seen[*at].is_some())
+        (self.at..self.stayed.len()).filter(|at| self.stayed[*at].is_some())
     }
 
     /// The only place where a batch is made. Once the plan has changed, rows are judged again here, since they may have
@@ -203,7 +204,7 @@ impl Pass {
         }
         let part = self.job.parts[self.at].clone();
         match mem::replace(&mut self.scan, Scan::Fresh) {
-            Scan::Fresh if self.seen[self.at].is_some() => return Some(Work::Find(part, predicate.clone(), None)),
+            Scan::Fresh if self.stayed[self.at].is_some() => return Some(Work::Find(part, predicate.clone(), None)),
             Scan::Open(rows) => return Some(Work::Find(part, predicate.clone(), Some(rows))),
             Scan::OutOfBudget => self.phase = Phase::Count,
             Scan::Fresh | Scan::Ended => {}
