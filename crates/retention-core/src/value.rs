@@ -31,6 +31,11 @@ pub enum Value {
 }
 
 impl Value {
+    /// The columns of a key: those of a list, or else the value alone.
+    pub fn parts(&self) -> &[Self] {
+        if let Self::List(parts) = self { parts } else { std::slice::from_ref(self) }
+    }
+
     /// The value of one JSON scalar; anything else is [`Value::Other`].
     pub fn from_json(json: &str) -> Self {
         use serde_json::Value as Json;

@@ -152,9 +152,9 @@ pub(crate) trait Dialect: Send + Sync {
         is_in(self, column, values)
     }
 
-    /// A list of composite keys, as `IN` takes it and still uses the index.
-    fn tuples(&self, tuples: String, _width: usize) -> String {
-        tuples
+    /// The same for a composite key, whose values are lists, in a form that still uses the index.
+    fn one_of_tuples(&self, columns: &[String], tuples: &[Value]) -> String {
+        is_in(self, &format!("({})", columns.join(", ")), tuples)
     }
 
     fn json(&self, column: &Column, path: &[&str]) -> JsonElement;

@@ -188,10 +188,10 @@ impl Mapping {
 
     /// Holds for these rows of the table called `alias`.
     pub(crate) fn is_one_of(&self, alias: &str, rows: &[&Row]) -> String {
-        let (columns, keys) = (self.key.columns(alias), join(rows.iter().map(|row| self.key_literal(&row.key))));
-        match columns.len() {
-            1 => format!("{} IN ({keys})", columns[0]),
-            width => format!("({}) IN ({})", join(columns), self.dialect.tuples(keys, width)),
+        let keys = rows.iter().map(|row| &row.key);
+        match &self.key.columns(alias)[..] {
+            [column] => format!("{column} IN ({})", join(keys.map(|key| self.key_literal(key)))),
+            columns => self.dialect.one_of_tuples(columns, &Vec::from_iter(keys.cloned())),
         }
     }
 
@@ -205,9 +205,8 @@ impl Mapping {
 
     /// Written out, because MySQL uses no index for `(a, b) > (1, 2)`.
     fn compare_key(&self, key: &Value, strict: &str, last: &str) -> StoreResult<String> {
-        let parts = if let Value::List(parts) = key { parts.as_slice() } else { std::slice::from_ref(key) };
         let mut rest = None;
-        for (column, part) in self.key_columns.iter().zip(parts).rev() {
+        for (column, part) in self.key_columns.iter().zip(key.parts()).rev() {
             let part = resumable(self.key_literal(part))?;
             rest = Some(match rest {
                 None => format!("{column} {last} {part}"),

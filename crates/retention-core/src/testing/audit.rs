@@ -233,9 +233,12 @@ impl<F: Fixture> IAuditDeletePort for Racing<F> {
     }
 }
 
+fn raced() -> Source {
+    security("log").only("kind", Test::NotIn(vec!["other".into()]))
+}
+
 async fn racing(fixture: &Arc<impl Fixture>, updates: Vec<TestRow>) -> impl IAuditStorePort + 'static {
-    let mut parts =
-        fixture.store(Forced::No).open(&crate::source::Table::group(&[security("log")])[0], "log").await.unwrap();
+    let mut parts = fixture.store(Forced::No).open(&crate::source::Table::group(&[raced()])[0], "log").await.unwrap();
     for part in &mut parts {
         part.delete = Arc::new(Racing(fixture.clone(), updates.clone(), part.delete.clone()));
     }
@@ -246,12 +249,14 @@ async fn racing(fixture: &Arc<impl Fixture>, updates: Vec<TestRow>) -> impl IAud
 }
 
 pub async fn a_row_that_moves_after_it_was_found_stays(fixture: Arc<impl Fixture>) {
-    fixture.create("log", TEXT, &[1, 2, 3, 4].map(|id| TestRow::new(id, "a", 40))).await;
-    let store = racing(&fixture, vec![TestRow::new(1, "A", 40), TestRow::new(3, "a", 1)]).await;
-    let engine = start(builder(store).source(security("log"))).await;
+    fixture.create("log", TEXT, &[1, 2, 3, 4, 5, 6].map(|id| TestRow::new(id, "a", 40))).await;
+    let moved = vec![TestRow::new(1, "A", 40), TestRow::new(3, "a", 1), TestRow::new(5, "a", 40).of_kind("other")];
+    // One to a batch, so that each change has to be noticed on its own.
+    let limits = Limits { batch_size: 2, lanes: 1, ..Limits::default() };
+    let engine = start(builder(racing(&fixture, moved).await).source(raced()).limits(limits)).await;
     save(&engine, "A", Periods::ZERO).await;
-    assert_eq!(engine.run(&root()).await.unwrap().summary.deleted, 2);
-    assert_eq!(fixture.survivors("log").await, [1, 3]);
+    assert_eq!(engine.run(&root()).await.unwrap().summary.deleted, 3);
+    assert_eq!(fixture.survivors("log").await, [1, 3, 5]);
 }
 
 /// Accepts rows and forgets them, once it has seen that they are JSON.
@@ -286,7 +291,7 @@ impl IArchivePort for Sink {
 pub async fn a_row_that_changes_after_it_was_archived_stays(fixture: Arc<impl Fixture>) {
     fixture.create("log", TEXT, &[1, 2, 3].map(|id| TestRow::new(id, "a", 40).of_kind("first\nline"))).await;
     let store = racing(&fixture, vec![TestRow::new(2, "a", 40).of_kind("FIRST\nline")]).await;
-    let engine = start(builder(store).source(security("log")).archive(Sink, &Scope::ALL)).await;
+    let engine = start(builder(store).source(raced()).archive(Sink, &Scope::ALL)).await;
     assert_eq!(engine.run(&root()).await.unwrap().summary.deleted, 2);
     assert_eq!(fixture.survivors("log").await, [2]);
 }

@@ -51,8 +51,13 @@ fn periods([request, exception, cap_consumer, background_job]: [u32; 4]) -> Peri
 /// Random rows, tenants, policies, holds, batch sizes and ways of searching leave the rows that the oracle keeps, and the
 /// preview counts the rest.
 pub async fn survivors_match_the_oracle_and_the_preview(fixture: Arc<impl Fixture>) {
-    let paths =
-        select(vec![(Forced::Sweep, None), (Forced::Probe, Some(Index::Tenant)), (Forced::Probe, Some(Index::Time))]);
+    let (by_tenant, by_time) = (Some(Index::Tenant), Some(Index::Time));
+    let paths = select(vec![
+        (Forced::Sweep, None),
+        (Forced::Sweep, by_tenant),
+        (Forced::Probe, by_tenant),
+        (Forced::Probe, by_time),
+    ]);
     let cases = (worlds(), paths, any::<bool>(), 1..40usize, 1..4usize);
     let mut runner = TestRunner::deterministic();
     let cases: Vec<_> = (0..WORLDS).map(|_| cases.new_tree(&mut runner).unwrap().current()).collect();

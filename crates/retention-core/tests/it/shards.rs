@@ -142,3 +142,18 @@ async fn a_permanent_shard_is_not_purged_through_a_source_that_names_it_or_lists
         assert_eq!((outcome(&report), codes(&report)[0]), ((RunStatus::Failed, 0), "source_invalid"));
     }
 }
+
+#[tokio::test(start_paused = true)]
+async fn shards_under_way_together_share_the_lanes_and_all_heed_a_hold() {
+    let site = Site::of(MemoryStore::default(), [monthly(Scope::Security)]);
+    let shards = ["log_20230101", "log_20230201", "log_20230301"];
+    shards.iter().for_each(|name| site.store.insert(name, &[old("a", [1, 2]), old("b", [3, 4])].concat()));
+    site.delay("delete", SECOND);
+    let engine = site.start_with(|builder| builder.limits(Limits { lanes: 3, ..limits() })).await;
+    let running = spawn_run(&engine);
+    sleep(SECOND / 2).await;
+    assert!(hold(&engine, "b").await.confirmed);
+    // Only the first three batches had begun: both of the first shard's, and one of the second's.
+    assert_eq!(outcome(&running.await.unwrap()), (RunStatus::Succeeded, 8));
+    assert_eq!(contents(&site), ["log_20230101 []", "log_20230201 [3, 4]", "log_20230301 [3, 4]"]);
+}

@@ -1,18 +1,22 @@
 //! MySQL and MariaDB. Batches run at READ COMMITTED and by primary key, so they take no gap locks.
 
 mod catalog;
+mod guard;
 mod session;
 
 use std::{sync::Arc, time::Duration};
 
 use async_trait::async_trait;
-use retention_core::ports::{StoreError, StoreErrorKind, StoreResult};
+use retention_core::{
+    Value,
+    ports::{StoreError, StoreErrorKind, StoreResult},
+};
 use sqlx::{MySqlPool, Row};
 use tokio::sync::OnceCell;
 
 use crate::{
     Database,
-    dialect::{Cells, Dialect, JsonElement, Mode, Session, Size, Words, half_of, json_path},
+    dialect::{Cells, Dialect, JsonElement, Mode, Session, Size, Words, half_of, is_in, json_path},
     shape::{Column, Relation, Shape},
 };
 
@@ -83,6 +87,17 @@ impl Dialect for MySql {
     /// Hexadecimal means the same whatever `sql_mode` and the connection's character set are.
     fn text(&self, text: &str) -> String {
         format!("_utf8mb4 X'{}'", hex::encode(text))
+    }
+
+    /// In a list of tuples MariaDB does not convert text to the column's character set, and so finds no row.
+    fn one_of_tuples(&self, columns: &[String], tuples: &[Value]) -> String {
+        let has_text = |tuple: &Value| tuple.parts().iter().any(|part| matches!(part, Value::Text(_)));
+        if self.is_mariadb.get() == Some(&false) || !tuples.iter().any(has_text) {
+            return is_in(self, &format!("({})", columns.join(", ")), tuples);
+        }
+        let equal = |(column, part): (&String, &Value)| format!("{column} = {}", self.literal(part));
+        let is_it = |tuple: &Value| columns.iter().zip(tuple.parts()).map(equal).collect::<Vec<_>>().join(" AND ");
+        format!("({})", tuples.iter().map(is_it).collect::<Vec<_>>().join(" OR "))
     }
 
     fn json(&self, column: &Column, path: &[&str]) -> JsonElement {

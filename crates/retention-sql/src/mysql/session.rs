@@ -1,11 +1,9 @@
-use std::fmt::{self, Write};
-
 use async_trait::async_trait;
 use chrono::NaiveDateTime;
 use futures::TryStreamExt;
 use retention_core::{
     Row, Value,
-    ports::{ColumnKind, StoreError, StoreErrorKind, StoreResult},
+    ports::{StoreError, StoreErrorKind, StoreResult},
 };
 use sqlx::{
     Column, MySqlConnection, Row as _, Transaction, TypeInfo,
@@ -13,10 +11,10 @@ use sqlx::{
     pool::PoolConnection,
 };
 
+use super::guard;
 use crate::{
     dialect::{Mode, Session, statement, store_error},
     mapping::Mapping,
-    shape,
 };
 
 /// Ends the message of an error about rights.
@@ -137,34 +135,6 @@ fn cell(row: &MySqlRow, at: usize, decoder: Option<Decoder>) -> StoreResult<Valu
     })
 }
 
-/// Text with no comma or quote, that is equal only for equal values. `CONCAT_WS` leaves a NULL out.
-fn spelt_by_server(column: &shape::Column) -> Option<String> {
-    match column.kind {
-        // Adding drops the zeros of ZEROFILL.
-        ColumnKind::Integer => Some(format!("{} + 0", column.read)),
-        ColumnKind::Instant | ColumnKind::Local => Some(format!("TO_SECONDS({0}), MICROSECOND({0})", column.sql)),
-        ColumnKind::Text => Some(format!("HEX({})", column.text.as_ref()?)),
-        ColumnKind::Bytes => Some(format!("HEX({})", column.sql)),
-        _ => None,
-    }
-}
-
-/// Appends what [`spelt_by_server`] gives for a value.
-fn spell(text: &mut String, value: &Value) -> fmt::Result {
-    const SECONDS_BEFORE_1970: i64 = 62_167_219_200;
-    match value {
-        Value::Null => Ok(()),
-        Value::Integer(integer) => write!(text, ",{integer}"),
-        Value::Instant(at) => {
-            write!(text, ",{},{}", at.timestamp() + SECONDS_BEFORE_1970, at.timestamp_subsec_micros())
-        }
-        Value::Local(local) => spell(text, &Value::Instant(local.and_utc())),
-        Value::Text(stored) => write!(text, ",{}", hex::encode_upper(stored)),
-        Value::Bytes(stored) => write!(text, ",{}", hex::encode_upper(stored)),
-        _ => Err(fmt::Error),
-    }
-}
-
 #[async_trait]
 impl Session for MySqlSession {
     async fn execute(&mut self, sql: &str) -> StoreResult<u64> {
@@ -183,29 +153,8 @@ impl Session for MySqlSession {
         (0..columns.len()).map(|at| rows.iter().map(|row| cell(row, at, decoders[at])).collect()).collect()
     }
 
-    /// The server spells each row's key, sources, time and tenant as one string, and looks for it among those of the
-    /// rows as they were judged. A list of tuples would say the same, at fifteen times the cost.
     async fn delete_unchanged(&mut self, mapping: &Mapping, rows: &[&Row]) -> StoreResult<Option<u64>> {
-        let Mapping { shape, key_columns, tenant, time, matched, .. } = mapping;
-        let keys = key_columns.iter().filter_map(|key| shape.columns.iter().find(|column| column.sql == *key));
-        let columns = keys.chain([&time.column]).chain(tenant.iter().map(|tenant| &tenant.column));
-        let Some(columns) = columns.map(spelt_by_server).collect::<Option<Vec<_>>>() else { return Ok(None) };
-        let mut judged = String::new();
-        for row in rows {
-            let keys = if let Value::List(keys) = &row.key { keys } else { std::slice::from_ref(&row.key) };
-            judged += if judged.is_empty() { "'" } else { ",'" };
-            _ = write!(judged, "{}", row.matched);
-            for value in keys.iter().chain([&row.time]).chain(tenant.as_ref().map(|_| &row.tenant)) {
-                if spell(&mut judged, value).is_err() {
-                    return Ok(None);
-                }
-            }
-            judged.push('\'');
-        }
-        let (table, these, now) = (mapping.by_key(), mapping.is_one_of("t", rows), columns.join(", "));
-        let sql = format!(
-            "DELETE t FROM {table} WHERE {these} AND CAST(CONCAT_WS(',', {matched}, {now}) AS BINARY) IN ({judged})"
-        );
+        let Some(sql) = guard::delete_unchanged(mapping, rows) else { return Ok(None) };
         self.execute(&sql).await.map(Some)
     }
 

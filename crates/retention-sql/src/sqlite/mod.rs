@@ -1,13 +1,14 @@
 //! SQLite. Any column can hold any type, so the catalog's types only guide, and core reads each value for what it is.
 
 mod catalog;
+mod guard;
 mod session;
 mod writer;
 
 use std::{sync::Arc, time::Duration};
 
 use async_trait::async_trait;
-use retention_core::ports::StoreResult;
+use retention_core::{Value, ports::StoreResult};
 use sqlx::SqlitePool;
 
 use crate::{
@@ -56,8 +57,10 @@ impl Dialect for Sqlite {
         format!("'{}'", text.replace('\'', "''").replace('\0', "' || char(0) || '"))
     }
 
-    fn tuples(&self, tuples: String, width: usize) -> String {
-        format!("SELECT {} FROM (VALUES {tuples})", join((1..=width).map(|at| format!("column{at}"))))
+    fn one_of_tuples(&self, columns: &[String], tuples: &[Value]) -> String {
+        let parts = join((1..=columns.len()).map(|at| format!("column{at}")));
+        let tuples = join(tuples.iter().map(|tuple| self.literal(tuple)));
+        format!("({}) IN (SELECT {parts} FROM (VALUES {tuples}))", columns.join(", "))
     }
 
     fn json(&self, column: &Column, path: &[&str]) -> JsonElement {

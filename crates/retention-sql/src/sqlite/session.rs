@@ -5,7 +5,7 @@ use retention_core::{
 };
 use sqlx::{Row as _, Transaction, TypeInfo, ValueRef, sqlite::SqliteRow};
 
-use super::{Sqlite, writer::Turn};
+use super::{Sqlite, guard, writer::Turn};
 use crate::{
     dialect::{Mode, Session, packed, statement, store_error},
     mapping::Mapping,
@@ -95,40 +95,8 @@ impl Session for SqliteSession {
         (0..columns.len()).map(cells).collect::<Result<_, _>>().map_err(failure)
     }
 
-    /// Joins the rows as they were judged to the table, which costs next to nothing beside deleting them.
     async fn delete_unchanged(&mut self, mapping: &Mapping, rows: &[&Row]) -> StoreResult<Option<u64>> {
-        let Mapping { dialect, tenant, time, matched, .. } = mapping;
-        // A float may come back from its text as another, and JSON is read as text that equals none of its values.
-        let is_exact =
-            |value: &Value| matches!(value, Value::Integer(_) | Value::Text(_) | Value::Bytes(_) | Value::Null);
-        let all_exact = rows.iter().all(|row| [&row.key, &row.tenant, &row.time].into_iter().all(is_exact));
-        let ([key], true) =
-            (&mapping.key_columns[..], all_exact && tenant.iter().chain([time]).all(|field| field.is_native))
-        else {
-            return Ok(None);
-        };
-        let mut judged = String::new();
-        for row in rows {
-            let [key, tenant, time] = [&row.key, &row.tenant, &row.time].map(|value| dialect.literal(value));
-            judged.extend([
-                if judged.is_empty() { "(" } else { ",(" },
-                &key,
-                ",",
-                &tenant,
-                ",",
-                &time,
-                ",",
-                &row.matched.to_string(),
-                ")",
-            ]);
-        }
-        // The plus keeps a column's affinity from making text equal to a number.
-        let (tenant, time) = (tenant.as_ref().map_or("NULL", |tenant| &tenant.column.sql), &time.column.sql);
-        let table = mapping.by_key();
-        let sql = format!(
-            "DELETE FROM {table} WHERE {key} IN (SELECT {key} FROM (VALUES {judged}) AS judged CROSS JOIN {table} ON {key} = judged.column1
-             WHERE +{tenant} IS judged.column2 COLLATE BINARY AND +{time} IS judged.column3 COLLATE BINARY AND {matched} = judged.column4)"
-        );
+        let Some(sql) = guard::delete_unchanged(mapping, rows) else { return Ok(None) };
         self.execute(&sql).await.map(Some)
     }
 

@@ -95,3 +95,30 @@ impl Rhythm {
         self.last_pause = Some(Instant::now());
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// The virtual milliseconds at which batches of 10 ms pause, and for how long.
+    async fn pauses(batches: u32, has_company: bool) -> Vec<(u128, u128)> {
+        let (mut rhythm, start, mut pauses) = (Rhythm::default(), Instant::now(), Vec::new());
+        for _ in 0..batches {
+            let asked = Instant::now();
+            rhythm.last_other_writer = has_company.then_some(asked);
+            rhythm.pause().await;
+            pauses.extend(
+                (!asked.elapsed().is_zero()).then(|| ((asked - start).as_millis(), asked.elapsed().as_millis())),
+            );
+            tokio::time::advance(Duration::from_millis(10)).await;
+            rhythm.last_commit = Some(Instant::now());
+        }
+        pauses
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn every_pause_outlasts_the_sleep_of_a_writer_that_waited_for_it() {
+        assert_eq!(pauses(25, true).await, [(100, 27), (227, 27)]);
+        assert_eq!(pauses(450, false).await, [(2000, 102), (4102, 102)]);
+    }
+}

@@ -24,6 +24,7 @@ macro_rules! on {
 mod blocked;
 mod columns;
 mod conformance;
+mod fast_paths;
 mod foreign_keys;
 mod keys;
 mod neighbours;

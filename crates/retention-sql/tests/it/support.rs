@@ -185,7 +185,7 @@ impl Db {
     pub(crate) async fn until_a_statement_waits(&self) {
         let waiting = if self.engine.is_mysql() {
             "SELECT CONCAT(COUNT(*)) FROM information_schema.PROCESSLIST WHERE DB = DATABASE() AND ID <> CONNECTION_ID()
-         AND (STATE LIKE 'Waiting for table%' OR (INFO LIKE '%FOR UPDATE' AND TIME >= 1))"
+         AND (STATE LIKE 'Waiting for table%' OR (INFO REGEXP '^DELETE|FOR UPDATE$' AND TIME >= 1))"
         } else {
             "SELECT count(*)::text FROM pg_stat_activity WHERE datname = current_database() AND wait_event_type = 'Lock'"
         };

@@ -1,0 +1,84 @@
+//! The quick ways to count and delete give the results of the plain ones, and are really taken.
+
+use retention_core::{
+    Limits, Periods,
+    search::Forced,
+    testing::{builder, every, root, save, start},
+};
+use retention_sql::SqlStore;
+
+use crate::{
+    scenario::{OLD, YOUNG, engine, source, succeeds},
+    support::{Db, Pool},
+};
+
+on!(sqlite, postgres, mysql, mariadb: a_preview_along_a_covering_index_counts_what_the_run_deletes);
+on!(mysql, mariadb: a_batch_of_unchanged_rows_is_one_statement);
+on!(sqlite: the_writers_connection_returns_to_the_pool_with_no_lock);
+
+async fn a_preview_along_a_covering_index_counts_what_the_run_deletes(db: Db) {
+    db.sql(
+        "CREATE TABLE log (id BIGINT PRIMARY KEY, tenant BIGINT, kind {text}, at BIGINT); CREATE INDEX covering ON log (tenant, kind, at);
+         INSERT INTO log VALUES (1, 1, 'login', 1700000000), (2, 1, 'LOGIN', 1700000000), (3, 1, 'error', 1700000000),
+             (4, 2, 'login', 1700000000), (5, 2, 'error', 1700000000), (6, 3, 'login', 1700000000), (7, 3, 'login', 1711000000),
+             (8, 4, 'error', 1700000000), (9, NULL, 'login', 1700000000), (10, -5, 'login', 1700000000)",
+    )
+    .await;
+    let mapping = "tenant = { column = 'tenant', null = 'platform' }\ntime = { column = 'at', unit = 's' }";
+    let sources =
+        [format!("{mapping}\nwhere.kind = 'login'"), format!("{mapping}\nscope = 'Exception'\nwhere.kind = 'error'")];
+    let engine = engine(db.sql_store().with_search(Forced::Sweep), &[&sources[0], &sources[1]]).await;
+    for (tenant, periods) in [("1", every(40)), ("2", Periods { exception: 0, ..every(30) }), ("4", Periods::ZERO)] {
+        save(&engine, tenant, periods).await;
+    }
+    succeeds(&engine).await;
+    assert_eq!(db.ids("log").await, [2, 5, 7, 8]);
+}
+
+/// If the two sides spelt a row differently, every batch would be rolled back and go the long way, and nothing else would show it.
+async fn a_batch_of_unchanged_rows_is_one_statement(db: Db) {
+    let pool = db.pool.of_one_connection().await;
+    let layouts = [
+        ("tenant INT(8) ZEROFILL, at DATETIME, PRIMARY KEY (id)", "7", ""),
+        ("tenant BIGINT UNSIGNED, at TIMESTAMP(6), PRIMARY KEY (at, id)", "18446744073709551615", ""),
+        ("tenant CHAR(9) CHARACTER SET latin1, at DATETIME(3), PRIMARY KEY (tenant, id)", "'d''é,j'", ""),
+        (
+            "tenant BINARY(16), at DATETIME(6), PRIMARY KEY (id)",
+            "X'00112233445566778899aabbccddeeff'",
+            ", byte_order = 'java'",
+        ),
+        ("tenant VARCHAR(9), at DATETIME, PRIMARY KEY (id)", "NULL", ", null = 'platform'"),
+    ];
+    for (number, (columns, tenant, options)) in (1..).zip(layouts) {
+        db.sql(&format!(
+            "DROP TABLE IF EXISTS log; CREATE TABLE log (id BIGINT, {columns});
+             INSERT INTO log VALUES (1, {tenant}, '2024-01-10 03:04:05.120'), (2, {tenant}, {YOUNG}), (3, {tenant}, {OLD})"
+        ))
+        .await;
+        let source = format!("tenant = {{ column = 'tenant'{options} }}");
+        succeeds(&engine(SqlStore::new(pool.database()), &[&source]).await).await;
+        assert_eq!((db.ids("log").await, deletes_sent(&pool).await), (vec![2], number), "{columns}");
+    }
+}
+
+async fn deletes_sent(pool: &Pool) -> u32 {
+    let Pool::MySql(pool) = pool else { panic!("only MySQL counts statements") };
+    let status = sqlx::raw_sql("SHOW SESSION STATUS LIKE 'Com_delete_multi'").fetch_one(pool).await.unwrap();
+    sqlx::Row::get_unchecked::<&str, _>(&status, 1).parse().unwrap()
+}
+
+async fn the_writers_connection_returns_to_the_pool_with_no_lock(db: Db) {
+    let row = |id| format!("({id}, '{}', {OLD})", if id == 25 { "b" } else { "a" });
+    db.log("log", &(1..=50).map(row).collect::<Vec<_>>().join(", ")).await;
+    db.guard("log", true).await;
+    let limits = Limits { batch_size: 3, ..Limits::default() };
+    let engine = start(builder(db.sql_store()).source(source("")).limits(limits)).await;
+    assert_eq!(engine.run(&root()).await.unwrap().summary.deleted, 49);
+
+    let Pool::Sqlite(pool) = &db.pool else { panic!("only SQLite has one writer") };
+    let all = futures::future::try_join_all((0..pool.options().get_max_connections()).map(|_| pool.acquire()));
+    for mut connection in all.await.unwrap() {
+        sqlx::raw_sql("BEGIN IMMEDIATE; COMMIT").execute(&mut *connection).await.unwrap();
+    }
+    assert_eq!(db.ids("log").await, [25]);
+}
