@@ -1,6 +1,6 @@
 //! Markdown tables of goals and figures.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 use crate::results::{Measurement, Outcome, Trial};
 use crate::workload::{Contender, Engine, Workload, name};
@@ -143,6 +143,30 @@ fn insert_row(outcome: &Outcome, contender: Contender, measurement: &Measurement
     ])
 }
 
+/// The product's speed against the fastest loop, in bold where it loses, and its time.
+fn variant_cell(outcome: &Outcome) -> Option<String> {
+    let (.., ours) = fastest(outcome, &[Contender::Product])?;
+    let ratio = fastest(outcome, Contender::LOOPS).map(|(_, measurement, theirs)| match theirs / ours {
+        ratio if measurement.is_cut_off() => format!("over {ratio:.2}x, "),
+        ratio if ratio < 1.0 => format!("**{ratio:.2}x**, "),
+        ratio => format!("{ratio:.2}x, "),
+    });
+    Some(format!("{}{ours:.2} s", ratio.unwrap_or_default()))
+}
+
+fn variants(outcomes: &[Outcome]) -> String {
+    let variants = || outcomes.iter().filter(|outcome| outcome.workload.is_variant());
+    let engines: BTreeMap<_, _> = variants().map(|outcome| (outcome.engine, engine_title(outcome))).collect();
+    let row = |workload: Workload| {
+        let cell = |engine: &Engine| variants().find(|found| (found.workload, found.engine) == (workload, *engine));
+        let cells = engines.keys().map(|engine| cell(engine).and_then(variant_cell).unwrap_or_default());
+        [name(workload)].into_iter().chain(cells).collect()
+    };
+    let header = format!("Variant | {}", Vec::from_iter(engines.values().cloned()).join(" | "));
+    let workloads: BTreeSet<_> = variants().map(|outcome| outcome.workload).collect();
+    table("Variants: speed against the fastest loop, and time", &header, workloads.into_iter().map(row))
+}
+
 pub(crate) fn markdown(outcomes: &[Outcome]) -> String {
     let measurements = || {
         outcomes.iter().flat_map(|outcome| outcome.contenders.iter().map(move |(&who, found)| (outcome, who, found)))
@@ -151,14 +175,13 @@ pub(crate) fn markdown(outcomes: &[Outcome]) -> String {
     let mut text = format!("Measured on {}.\n\n", Vec::from_iter(machines).join("; "));
     let goals = outcomes.iter().flat_map(|outcome| goal_rows(outcome, outcomes));
     text += &table("Goals", "Workload | Engine | Measure | Goal | Reached | Verdict", goals);
-    for (suite, title) in
-        [("headline", "Headline"), ("extras", "Other cases"), ("variants", "Variants"), ("cap", "Cap")]
-    {
+    for (suite, title) in [("headline", "Headline"), ("extras", "Other cases"), ("cap", "Cap")] {
         let header = "Workload | Engine | Expired rows | Contender | Median s | Range (trials) | Rows/s \
                       | Time / product's | Peak MB | WAL MB";
         let chosen = measurements().filter(|(outcome, ..)| outcome.workload.suite() == suite);
         text += &table(title, header, chosen.filter_map(|(outcome, who, found)| figure_row(outcome, who, found)));
     }
+    text += &variants(outcomes);
     let inserts = measurements().filter_map(|(outcome, who, found)| insert_row(outcome, who, found));
     text + &table(
         "A host's inserts during a purge",

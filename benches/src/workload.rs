@@ -174,9 +174,11 @@ impl Workload {
             (Self::Archive, _) => vec![goal(&[PtArchiver], 2.0)],
             (Self::Nightly, _) => vec![goal(Contender::PER_TENANT_LOOPS, 8.0)],
             (Self::OnePeriod, Engine::Mongodb) => vec![goal(&[Ttl], 1.0)],
-            _ if self.is_variant() => vec![goal(Contender::LOOPS, 1.0)],
             _ => vec![],
         };
+        if self == Self::Backlog && engine != Engine::Sqlite {
+            goals.push(goal(Contender::LOOPS, 2.0));
+        }
         goals.push(Goal { subject: DropShards, peers: &[Product], times: 10.0 });
         goals.push(Goal { subject: Preview, peers: &[GroupBy], times: 1.0 / 1.25 });
         goals

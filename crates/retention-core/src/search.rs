@@ -22,7 +22,6 @@ const PROBES: usize = 2_500;
 const ROWS_SWEPT_PER_ROW_PROBED: u64 = 16;
 /// Listing and probing a tenant costs about as much as this many rows swept.
 const ROWS_SWEPT_PER_TENANT: u64 = 16;
-
 /// Each different cutoff may need a statement, which costs about as much as this many rows swept.
 const ROWS_SWEPT_PER_BOUND: u64 = 1_000;
 
@@ -224,8 +223,8 @@ async fn choose(part: &impl IRowSearchPort, predicate: &Predicate, forced: Force
     let most_rows = rows / ROWS_SWEPT_PER_ROW_PROBED;
     let mut expected = 0;
     for (number, pair) in chunks.chunks_mut(2).enumerate() {
-        // A backlog shows in the first count, which costs a fraction of a fetch.
-        let only_count = number == 0 || expected >= 4 * PAGE as u64;
+        // A backlog shows in the first count, which costs a fraction of a fetch unless the tenants are very many.
+        let only_count = (number == 0 && tenants.len() < PROBES) || expected >= 4 * PAGE as u64;
         let sizes = try_join_all(pair.iter_mut().map(|chunk| async move {
             if only_count || chunk.fetch(part, predicate, PAGE).await? == PAGE {
                 return part.count(predicate, chunk.source, &chunk.probes, most_rows - expected + 1).await;

@@ -71,7 +71,9 @@ async fn the_smallest_host_deletes_only_once_it_is_set_up() {
 
 #[test]
 fn the_manual_shows_the_smallest_host_as_it_is() {
-    assert!(include_str!("../../../docs/embedding.md").contains(include_str!("../../src/bin/smallest.rs")));
+    for page in [include_str!("../../../README.md"), include_str!("../../../docs/embedding.md")] {
+        assert!(page.contains(include_str!("../../src/bin/smallest.rs")));
+    }
 }
 
 #[tokio::test]
