@@ -1,4 +1,4 @@
-use futures::{StreamExt, TryStreamExt, stream};
+use futures::{StreamExt, future::join_all, stream};
 
 use crate::{
     Actor, Error, Predicate, Result, Retention,
@@ -8,7 +8,7 @@ use crate::{
 };
 
 const ROWS_PER_READ: usize = 1000;
-/// The store reads some rows while the archive packs others.
+/// They end together, so that none holds a transaction open while the archive takes its time over a page.
 const READS_AT_ONCE: usize = 3;
 const OBJECTS_PER_ENTRY: usize = 500;
 
@@ -44,15 +44,13 @@ pub(super) async fn archive(
             Ok(read.collect::<Vec<_>>())
         })
         .collect();
+    let pages = stream::iter(reads).chunks(READS_AT_ONCE).then(join_all).flat_map(stream::iter);
     let mut read_all = false;
     let end = stream::poll_fn(|_| {
         read_all = true;
         std::task::Poll::Ready(None)
     });
-    let objects = archive
-        .store(&consignment, stream::iter(reads).buffered(READS_AT_ONCE).into_stream().chain(end).boxed())
-        .await
-        .map_err(&failed)?;
+    let objects = archive.store(&consignment, pages.chain(end).boxed()).await.map_err(&failed)?;
 
     rows.retain(|expired| expired.archived.is_some());
     let stored: u64 = objects.iter().map(|object| object.rows).sum();

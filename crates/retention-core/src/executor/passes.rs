@@ -45,6 +45,8 @@ impl Passes {
 
     /// The next step, and the number of its pass. The oldest has first call on the lanes.
     pub(super) fn next(&mut self, plan: &Arc<Plan>, permit: Option<&Permit>) -> Option<(usize, Work)> {
+        // A count is one long read, and in SQLite's rollback journal no batch can commit beside it.
+        let permit = permit.filter(|_| !self.under_way.values().any(Pass::is_about_to_count));
         let lanes_taken = self.deleting();
         self.under_way.iter_mut().find_map(|(number, pass)| Some((*number, pass.next(plan, permit, lanes_taken)?)))
     }

@@ -151,7 +151,7 @@ impl View {
             Entry { format: FORMAT, seq, prev, at: self.journal.clock.now(), actor: actor.clone(), event }.seal(key);
         // An entry that cannot be read back would close the ledger for good. A run's own counts hold nothing that a
         // caller gave, and reading them back would cost more than writing them.
-        if !matches!(event, Event::Details { .. } | Event::Archived { .. }) {
+        if !matches!(event, Event::Details { .. }) {
             Entry::<Event>::parse(&line)
                 .map_err(|error| Error::invalid("entry", format!("cannot be recorded ({error})")))?;
         }

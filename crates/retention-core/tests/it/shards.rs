@@ -157,3 +157,15 @@ async fn shards_under_way_together_share_the_lanes_and_all_heed_a_hold() {
     assert_eq!(outcome(&running.await.unwrap()), (RunStatus::Succeeded, 8));
     assert_eq!(contents(&site), ["log_20230101 []", "log_20230201 [3, 4]", "log_20230301 [3, 4]"]);
 }
+
+#[tokio::test(start_paused = true)]
+async fn each_of_two_shards_under_way_stops_at_its_own_cap() {
+    let site = Site::of(MemoryStore::default(), [monthly(Scope::Security)]);
+    for (name, rows) in [("log_20230101", 5), ("log_20230201", 6), ("log_20230301", 3)] {
+        site.store.insert(name, &old("a", 1..=rows));
+    }
+    site.delay("delete", SECOND);
+    let engine = site.start_with(|builder| builder.limits(Limits { max_batches: 2, lanes: 3, ..limits() })).await;
+    assert_eq!(outcome(&run(&engine).await), (RunStatus::Incomplete, 11));
+    assert_eq!(contents(&site), ["log_20230101 [5]", "log_20230201 [5, 6]", "log_20230301 []"]);
+}

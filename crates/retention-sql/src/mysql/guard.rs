@@ -9,9 +9,14 @@ use crate::{mapping::Mapping, shape::Column};
 
 const SECONDS_BEFORE_1970: i64 = 62_167_219_200;
 
-/// `None` where a column or value has no spelling.
+/// `None` where a column or value has no spelling, or a filter reaches into JSON.
 pub(super) fn delete_unchanged(mapping: &Mapping, rows: &[&Row]) -> Option<String> {
     let Mapping { shape, key_columns, tenant, time, matched, .. } = mapping;
+    // Within a delete, strict mode makes an error of a JSON number that is too large to compare.
+    let is_plain = |name| shape.column(name).is_some_and(|column| column.kind != ColumnKind::Json);
+    if !mapping.table.sources().iter().flat_map(|source| source.filter.tests()).all(|(name, _)| is_plain(name)) {
+        return None;
+    }
     let keys = key_columns.iter().map(|key| shape.columns.iter().find(|column| column.sql == *key));
     let facts = [time].into_iter().chain(tenant).map(|field| Some(&field.column));
     let columns = keys.chain(facts).collect::<Option<Vec<_>>>()?;

@@ -32,7 +32,8 @@ impl SqlPart {
         let mut order = "1, 2".to_owned();
         let table = match mapping.covering_index() {
             Some((index, filtered)) => {
-                // SQLite sorts every row unless it groups them as the index does. Equal columns match equal sources.
+                // SQLite, whose columns are untyped, sorts every row unless it groups them as the index does. Rows that are
+                // equal in every tested column match the same sources, so a drop can rest on these groups too.
                 if time.untyped {
                     let exact = |name: &String| format!("t.{} COLLATE BINARY", mapping.dialect.name(name));
                     order = join(["1".to_owned()].into_iter().chain(filtered.iter().map(exact)));

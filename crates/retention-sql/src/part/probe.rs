@@ -90,7 +90,10 @@ impl Searcher {
         if count < if self.part.store.search == Forced::No { FEWEST_TENANTS_TO_SPLIT } else { 1 } {
             return None;
         }
-        Some(mapping.dialect.literal(&mapping.spelling(named.select_nth_unstable(count / 2).1)?))
+        let middle = mapping.spelling(named.select_nth_unstable(count / 2).1)?;
+        // A typed column may refuse to be compared with text that its enum or character set lacks.
+        let is_safe = !matches!(middle, Value::Text(_)) || mapping.tenant.as_ref()?.column.untyped;
+        is_safe.then(|| mapping.dialect.literal(&middle))
     }
 
     /// One `FROM … WHERE …` for each run of probes with the same bound.
@@ -148,7 +151,7 @@ impl IRowSearchPort for Searcher {
             }
             (indexed, None) => {
                 let list = |range: [&str; 2]| mapping.dialect.distinct(&indexed, &self.table(), range);
-                let lists = match self.middle_tenant().filter(|_| takes_any_literal || field.column.untyped) {
+                let lists = match self.middle_tenant() {
                     Some(middle) => vec![list([ANY, &format!("< {middle}")]), list([&format!(">= {middle}"), ANY])],
                     None => vec![list([ANY, ANY])],
                 };

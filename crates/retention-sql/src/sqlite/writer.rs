@@ -48,8 +48,10 @@ impl Writer {
     pub(super) async fn begin(&self, pool: &SqlitePool) -> sqlx::Result<(Transaction<'static, Sqlite>, Turn)> {
         let warm = self.join_queue();
         let mut rhythm = self.rhythm.clone().lock_owned().await;
-        rhythm.pause().await;
         let last = warm.lock().expect("no panic under the lock").take();
+        // Only the last batch's own connection can tell that nobody else has written.
+        let is_alone = last.is_some() && rhythm.last_other_writer.is_none_or(|seen| seen.elapsed() >= ALONE.0);
+        rhythm.pause(if is_alone { ALONE } else { WITH_OTHER_WRITERS }).await;
         let (mut transaction, last_version) = match last {
             Some((transaction, version)) => (transaction, Some(version)),
             None => (pool.begin().await?, None),
@@ -81,9 +83,7 @@ impl Turn {
 }
 
 impl Rhythm {
-    async fn pause(&mut self) {
-        let has_company = self.last_other_writer.is_some_and(|seen| seen.elapsed() < ALONE.0);
-        let (stretch, pause) = if has_company { WITH_OTHER_WRITERS } else { ALONE };
+    async fn pause(&mut self, (stretch, pause): (Duration, Duration)) {
         if let Some((last_pause, last_commit)) = self.last_pause.zip(self.last_commit)
             && last_commit.elapsed() < pause
         {
@@ -101,12 +101,11 @@ mod tests {
     use super::*;
 
     /// The virtual milliseconds at which batches of 10 ms pause, and for how long.
-    async fn pauses(batches: u32, has_company: bool) -> Vec<(u128, u128)> {
+    async fn pauses(batches: u32, manner: (Duration, Duration)) -> Vec<(u128, u128)> {
         let (mut rhythm, start, mut pauses) = (Rhythm::default(), Instant::now(), Vec::new());
         for _ in 0..batches {
             let asked = Instant::now();
-            rhythm.last_other_writer = has_company.then_some(asked);
-            rhythm.pause().await;
+            rhythm.pause(manner).await;
             pauses.extend(
                 (!asked.elapsed().is_zero()).then(|| ((asked - start).as_millis(), asked.elapsed().as_millis())),
             );
@@ -118,7 +117,7 @@ mod tests {
 
     #[tokio::test(start_paused = true)]
     async fn every_pause_outlasts_the_sleep_of_a_writer_that_waited_for_it() {
-        assert_eq!(pauses(25, true).await, [(100, 27), (227, 27)]);
-        assert_eq!(pauses(450, false).await, [(2000, 102), (4102, 102)]);
+        assert_eq!(pauses(25, WITH_OTHER_WRITERS).await, [(100, 27), (227, 27)]);
+        assert_eq!(pauses(450, ALONE).await, [(2000, 102), (4102, 102)]);
     }
 }

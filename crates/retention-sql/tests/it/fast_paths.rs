@@ -9,10 +9,11 @@ use retention_sql::SqlStore;
 
 use crate::{
     scenario::{OLD, YOUNG, engine, source, succeeds},
-    support::{Db, Pool},
+    support::{Db, Engine, Pool},
 };
 
-on!(sqlite, postgres, mysql, mariadb: a_preview_along_a_covering_index_counts_what_the_run_deletes);
+on!(sqlite, postgres, mysql, mariadb: a_preview_along_a_covering_index_counts_what_the_run_deletes, a_covering_index_hides_no_row_from_a_drop);
+on!(mysql, mariadb: a_json_number_too_large_to_compare_stops_no_other_source);
 on!(mysql, mariadb: a_batch_of_unchanged_rows_is_one_statement);
 on!(sqlite: the_writers_connection_returns_to_the_pool_with_no_lock);
 
@@ -33,6 +34,37 @@ async fn a_preview_along_a_covering_index_counts_what_the_run_deletes(db: Db) {
     }
     succeeds(&engine).await;
     assert_eq!(db.ids("log").await, [2, 5, 7, 8]);
+}
+
+async fn a_covering_index_hides_no_row_from_a_drop(db: Db) {
+    let kind = if db.engine == Engine::Sqlite { "TEXT COLLATE NOCASE" } else { "{text}" };
+    // The stray lies between more rows than a sample takes from both ends.
+    let rows = |stray| {
+        (1..=301)
+            .map(|id| format!("({id}, 1, {}, 1600000000)", if id == 150 { stray } else { "'login'" }))
+            .collect::<Vec<_>>()
+    };
+    for (year, stray) in [(2020, "'LOGIN'"), (2021, "NULL")] {
+        db.sql(&format!(
+            "CREATE TABLE log_{year} (id BIGINT PRIMARY KEY, tenant BIGINT, kind {kind}, at BIGINT);
+             CREATE INDEX covering_{year} ON log_{year} (tenant, kind, at); INSERT INTO log_{year} VALUES {}",
+            rows(stray).join(", ")
+        ))
+        .await;
+    }
+    let source = "table = 'log_{year}'\nshard = 'year'\ndrop_shards = true\ntime = { column = 'at', unit = 's' }\nwhere.kind = 'login'";
+    succeeds(&engine(db.sql_store(), &[source]).await).await;
+    assert_eq!([db.ids("log_2020").await, db.ids("log_2021").await], [[150], [150]]);
+}
+
+async fn a_json_number_too_large_to_compare_stops_no_other_source(db: Db) {
+    db.sql(&format!(
+        r#"CREATE TABLE log (id BIGINT PRIMARY KEY, tenant BIGINT, at {{local}}, detail {{json}});
+           INSERT INTO log VALUES (1, 1, {OLD}, '{{"n": 1e40}}'), (2, 1, {OLD}, '{{"n": 1}}')"#
+    ))
+    .await;
+    succeeds(&engine(db.sql_store(), &["where.id = 1", "scope = 'Exception'\nwhere.'detail.n'.gte = 500"]).await).await;
+    assert_eq!(db.ids("log").await, [2]);
 }
 
 /// If the two sides spelt a row differently, every batch would be rolled back and go the long way, and nothing else would show it.

@@ -103,6 +103,10 @@ impl Pass {
         !self.busy && self.deleting == 0
     }
 
+    pub(super) fn is_about_to_count(&self) -> bool {
+        self.phase == Phase::Count && self.queue.is_empty()
+    }
+
     pub(super) fn is_finished(&self) -> bool {
         self.phase == Phase::Finished && self.is_idle()
     }
@@ -126,6 +130,7 @@ impl Pass {
                 Phase::Delete | Phase::DeleteShares if !at_end => self.next_find(&predicate),
                 Phase::Finished => return None,
                 _ if !drained => return None,
+                Phase::Count if lanes_taken > 0 => return None,
                 Phase::Count => Some(Work::Count(
                     self.remaining().map(|at| self.job.parts[at].clone()).collect(),
                     predicate.clone(),
