@@ -1,7 +1,7 @@
 //! A database has one write lock, so batches queue for it here, and now and then leave it to the host.
 //!
-//! SQLite has no queue of its own: a writer that finds the lock taken sleeps and looks again, after 25 ms at most for
-//! the first 128 ms, and later after 100 ms. Batches that followed each other without a pause would starve it.
+//! SQLite has no queue of its own: a writer that finds the lock taken sleeps and looks again, ever less often. Batches
+//! that followed each other without a pause would starve it.
 
 use std::{
     sync::{Arc, Mutex, Weak},
@@ -14,10 +14,19 @@ use tokio::{
     time::{Instant, sleep_until},
 };
 
-/// How long batches may follow each other, and the pause after that.
-const WITH_OTHER_WRITERS: (Duration, Duration) = (Duration::from_millis(100), Duration::from_millis(27));
+/// How long batches may follow each other without a pause.
+const WITH_OTHER_WRITERS: Duration = Duration::from_millis(100);
 /// Lets in a writer that has not been seen yet, well within the usual busy timeout of five seconds.
-const ALONE: (Duration, Duration) = (Duration::from_secs(2), Duration::from_millis(102));
+const ALONE: Duration = Duration::from_secs(2);
+
+/// A little more than a writer sleeps between two looks at the lock, once it has waited this long.
+fn pause_after(waited: Duration) -> Duration {
+    Duration::from_millis(match waited.as_millis() {
+        ..125 => 27,
+        125..225 => 52,
+        _ => 102,
+    })
+}
 
 /// The connection of the last batch, in a transaction that holds no lock, and its `data_version`. Its cache has the
 /// pages that the next batch needs, which no other connection's can have.
@@ -50,7 +59,7 @@ impl Writer {
         let mut rhythm = self.rhythm.clone().lock_owned().await;
         let last = warm.lock().expect("no panic under the lock").take();
         // Only the last batch's own connection can tell that nobody else has written.
-        let is_alone = last.is_some() && rhythm.last_other_writer.is_none_or(|seen| seen.elapsed() >= ALONE.0);
+        let is_alone = last.is_some() && rhythm.last_other_writer.is_none_or(|seen| seen.elapsed() >= ALONE);
         rhythm.pause(if is_alone { ALONE } else { WITH_OTHER_WRITERS }).await;
         let (mut transaction, last_version) = match last {
             Some((transaction, version)) => (transaction, Some(version)),
@@ -83,14 +92,15 @@ impl Turn {
 }
 
 impl Rhythm {
-    async fn pause(&mut self, (stretch, pause): (Duration, Duration)) {
-        if let Some((last_pause, last_commit)) = self.last_pause.zip(self.last_commit)
-            && last_commit.elapsed() < pause
-        {
-            if last_pause.elapsed() < stretch {
-                return;
+    async fn pause(&mut self, stretch: Duration) {
+        if let Some((last_pause, last_commit)) = self.last_pause.zip(self.last_commit) {
+            let end = last_commit + pause_after(last_commit - last_pause);
+            if Instant::now() < end {
+                if last_pause.elapsed() < stretch {
+                    return;
+                }
+                sleep_until(end).await;
             }
-            sleep_until(last_commit + pause).await;
         }
         self.last_pause = Some(Instant::now());
     }
@@ -101,11 +111,11 @@ mod tests {
     use super::*;
 
     /// The virtual milliseconds at which batches of 10 ms pause, and for how long.
-    async fn pauses(batches: u32, manner: (Duration, Duration)) -> Vec<(u128, u128)> {
+    async fn pauses(batches: u32, stretch: Duration) -> Vec<(u128, u128)> {
         let (mut rhythm, start, mut pauses) = (Rhythm::default(), Instant::now(), Vec::new());
         for _ in 0..batches {
             let asked = Instant::now();
-            rhythm.pause(manner).await;
+            rhythm.pause(stretch).await;
             pauses.extend(
                 (!asked.elapsed().is_zero()).then(|| ((asked - start).as_millis(), asked.elapsed().as_millis())),
             );
@@ -118,6 +128,7 @@ mod tests {
     #[tokio::test(start_paused = true)]
     async fn every_pause_outlasts_the_sleep_of_a_writer_that_waited_for_it() {
         assert_eq!(pauses(25, WITH_OTHER_WRITERS).await, [(100, 27), (227, 27)]);
+        assert_eq!(pauses(15, Duration::from_millis(130)).await, [(130, 52)]);
         assert_eq!(pauses(450, ALONE).await, [(2000, 102), (4102, 102)]);
     }
 }
