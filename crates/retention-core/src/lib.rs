@@ -19,6 +19,7 @@
 
 mod caller;
 pub mod discovery;
+mod document;
 mod engine;
 mod error;
 mod executor;
@@ -46,6 +47,7 @@ pub mod time;
 mod value;
 
 pub use caller::{Actor, Caller, Party, RootCrossTenantOperation};
+pub use document::Document;
 pub use engine::{Imported, Page, PageRequest, PendingRules, Retention, RetentionBuilder, ScheduleStatus};
 pub use error::{Error, ErrorKind, Result, Violation};
 pub use executor::RunControl;

@@ -1,15 +1,12 @@
 //! Reads bodies, queries and paths, and lists every bad field at once.
 
-use std::fmt;
-
 use axum::{
     RequestPartsExt,
     body::Bytes,
     extract::{FromRequest, FromRequestParts, Query, RawPathParams, Request},
     http::{Uri, request::Parts},
 };
-use retention_core::{Error, PageRequest, Result, Scope, Violation};
-use serde::{Deserialize, Deserializer, de};
+use retention_core::{Document, Error, PageRequest, Result, Scope};
 use serde_json::Value;
 
 use crate::Problem;
@@ -74,27 +71,23 @@ impl<S: Send + Sync, T: FromFields> FromRequest<S> for Input<T> {
 
     async fn from_request(request: Request, state: &S) -> Result<Self, Problem> {
         let Text(text) = Text::from_request(request, state).await?;
-        let fields: Fields = serde_json::from_str(if text.is_empty() { "{}" } else { &text })
-            .map_err(|error| Error::invalid("document", format!("is not a JSON object: {error}")))?;
-        Ok(Self(fields.read()?))
+        let document = if text.is_empty() { Document::default() } else { Document::parse(&text)? };
+        Ok(Self(Fields(document).read()?))
     }
 }
 
-/// Fields in the order written, so that a repeated name is seen and not silently overwritten.
-pub(crate) struct Fields {
-    unread: Vec<(String, Value)>,
-    faults: Vec<Violation>,
-}
+/// The fields of a body or a query. One that is null counts as left out.
+pub(crate) struct Fields(Document);
 
 impl Fields {
     pub(crate) fn of_query(uri: &Uri) -> Result<Self> {
         let Query(pairs) = Query::<Vec<(String, String)>>::try_from_uri(uri)
             .map_err(|_| Error::invalid("query", "must be name=value pairs"))?;
-        Ok(Self { unread: pairs.into_iter().map(|(name, text)| (name, text.into())).collect(), faults: Vec::new() })
+        Ok(pairs.into_iter().fold(Self(Document::default()), |fields, (name, text)| fields.with(&name, text)))
     }
 
     pub(crate) fn with(mut self, name: &str, text: String) -> Self {
-        self.unread.push((name.to_owned(), text.into()));
+        self.0.push(name, text);
         self
     }
 
@@ -104,10 +97,11 @@ impl Fields {
     }
 
     pub(crate) fn required<T>(&mut self, name: &str, parse: impl Fn(&str) -> Result<T>) -> Option<T> {
-        if !self.unread.iter().any(|(written, value)| same_name(written, name) && !value.is_null()) {
-            self.fault(name, "is required");
+        let value = self.take(name);
+        if value.is_none() {
+            self.0.fault(name, "is required");
         }
-        self.optional(name, parse)
+        self.parse(name, &value?, parse)
     }
 
     pub(crate) fn optional<T>(&mut self, name: &str, parse: impl Fn(&str) -> Result<T>) -> Option<T> {
@@ -118,7 +112,7 @@ impl Fields {
     pub(crate) fn flag(&mut self, name: &str) -> Option<bool> {
         let flag = self.take(name)?.as_bool();
         if flag.is_none() {
-            self.fault(name, "must be true or false");
+            self.0.fault(name, "must be true or false");
         }
         flag
     }
@@ -134,11 +128,7 @@ impl Fields {
     }
 
     fn take(&mut self, name: &str) -> Option<Value> {
-        let mut values: Vec<_> = self.unread.extract_if(.., |(written, _)| same_name(written, name)).collect();
-        if values.len() > 1 {
-            self.fault(name, "is given twice; keep one");
-        }
-        values.pop().map(|(_, value)| value).filter(|value| !value.is_null())
+        self.0.take(name).filter(|value| !value.is_null())
     }
 
     fn parse<T>(&mut self, name: &str, value: &Value, parse: impl Fn(&str) -> Result<T>) -> Option<T> {
@@ -148,46 +138,17 @@ impl Fields {
             Some(Err(error)) => error.to_string(),
             None => "must be text, in quotes".to_owned(),
         };
-        self.fault(name, &message);
+        self.0.fault(name, message);
         None
     }
 
-    fn fault(&mut self, name: &str, message: &str) {
-        self.faults.push(Violation { field: name.to_owned(), message: message.to_owned() });
-    }
-
-    /// An unknown field is refused: a misspelt `scopes` would otherwise mean all of them.
-    fn finish<T>(mut self, value: Option<T>) -> Result<T> {
-        for (name, _) in std::mem::take(&mut self.unread) {
-            self.fault(&name, "is not a known field; correct its spelling or remove it");
-        }
-        value.filter(|_| self.faults.is_empty()).ok_or(Error::Invalid(self.faults))
+    fn finish<T>(self, value: Option<T>) -> Result<T> {
+        let faults = self.0.finish();
+        value.filter(|_| faults.is_empty()).ok_or(Error::Invalid(faults))
     }
 }
 
 /// Parses any text as itself.
 pub(crate) fn text(text: &str) -> Result<String> {
     Ok(text.to_owned())
-}
-
-fn same_name(written: &str, name: &str) -> bool {
-    written.replace(['_', '-'], "").eq_ignore_ascii_case(name)
-}
-
-impl<'de> Deserialize<'de> for Fields {
-    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        struct Visitor;
-        impl<'de> de::Visitor<'de> for Visitor {
-            type Value = Fields;
-
-            fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-                f.write_str("an object")
-            }
-            fn visit_map<A: de::MapAccess<'de>>(self, mut map: A) -> Result<Fields, A::Error> {
-                let unread = std::iter::from_fn(|| map.next_entry().transpose()).collect::<Result<_, _>>()?;
-                Ok(Fields { unread, faults: Vec::new() })
-            }
-        }
-        deserializer.deserialize_map(Visitor)
-    }
 }

@@ -1,14 +1,10 @@
 //! Reads the JSON that people write for policies and floors, and lists every fault at once.
 
-use std::fmt;
-
-use serde::{Deserialize, Deserializer, de};
-use serde_json::Value as Json;
+use serde::Deserialize;
 
 use super::{Field, Periods, violation};
-use crate::{Error, Result, TenantId, Violation, error::refuse_any, scope::fold_name};
+use crate::{Document, Error, Result, TenantId, Violation, error::refuse_any};
 
-const MAX_BYTES: usize = 64 * 1024;
 /// What a policy carries when it is read back, and saving ignores.
 const READ_ONLY: [&str; 3] = ["version", "isdefault", "floors"];
 
@@ -40,11 +36,9 @@ impl PolicyChange {
         let expected_version =
             document.number("expectedVersion", true, "0 for the first save, later the version that you read");
         let tenant = document.take("tenant").and_then(|tenant| {
-            TenantId::deserialize(tenant)
-                .map_err(|error| document.faults.push(Violation::new("tenant", error.to_string())))
-                .ok()
+            TenantId::deserialize(tenant).map_err(|error| document.fault("tenant", error.to_string())).ok()
         });
-        document.fields.retain(|(name, _)| !READ_ONLY.contains(&fold_name(name).as_str()));
+        document.ignore(&READ_ONLY);
         Ok(Self { periods, expected_version: expected_version.into(), tenant, faults: document.finish() })
     }
 
@@ -88,44 +82,17 @@ impl PolicyChange {
 /// [`Error::Invalid`], listing every bad or unknown field.
 pub fn floors_from_json(text: &str) -> Result<Periods> {
     let mut document = Document::parse(text)?;
-    if document.fields.is_empty() {
+    if document.is_empty() {
         return Err(Error::invalid("document", "names no floor; to remove the floors, set one of them to 0"));
     }
     let floors = document.periods(false);
-    document.fields.retain(|(name, _)| fold_name(name) != "expectedversion");
+    document.ignore(&["expectedversion"]);
     let mut faults = document.finish();
     faults.extend(Field::ALL.into_iter().filter_map(|field| violation(field, floors[field], 0)));
     refuse_any(faults).map(|()| floors)
 }
 
-/// An object's fields in order, so that a repeated name is seen and not silently overwritten.
-struct Document {
-    fields: Vec<(String, Json)>,
-    faults: Vec<Violation>,
-}
-
 impl Document {
-    fn parse(text: &str) -> Result<Self> {
-        if text.len() > MAX_BYTES {
-            return Err(Error::invalid("document", "is over the limit of 64 KiB"));
-        }
-        serde_json::from_str(text.trim_start_matches('\u{feff}'))
-            .map_err(|error| Error::invalid("document", format!("is not a JSON object: {error}")))
-    }
-
-    fn take(&mut self, name: &str) -> Option<Json> {
-        // Only a document that spells a name in another way pays for folding.
-        let same = |written: &str| {
-            written.eq_ignore_ascii_case(name)
-                || (written.contains(['_', '-', ' ']) && fold_name(written) == fold_name(name))
-        };
-        let mut values: Vec<_> = self.fields.extract_if(.., |(written, _)| same(written)).collect();
-        if values.len() > 1 {
-            self.faults.push(Violation::new(name, "is given twice; keep one"));
-        }
-        values.pop().map(|(_, value)| value)
-    }
-
     fn number(&mut self, name: &str, required: bool, meaning: &str) -> u32 {
         let fault = match self.take(name) {
             Some(value) => match value.as_f64().filter(|n| n.fract() == 0.0 && (0.0..=f64::from(u32::MAX)).contains(n))
@@ -136,35 +103,11 @@ impl Document {
             None if required => format!("is required: {meaning}"),
             None => return 0,
         };
-        self.faults.push(Violation::new(name, fault));
+        self.fault(name, fault);
         0
     }
 
     fn periods(&mut self, required: bool) -> Periods {
         Periods::new(Field::ALL.map(|field| self.number(field.json_name(), required, "days from 1 to 365,000, or 0")))
-    }
-
-    fn finish(mut self) -> Vec<Violation> {
-        let unknown = |(name, _)| Violation::new(name, "is not a known field; correct its spelling or remove it");
-        self.faults.extend(self.fields.into_iter().map(unknown));
-        self.faults
-    }
-}
-
-impl<'de> Deserialize<'de> for Document {
-    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        struct Visitor;
-        impl<'de> de::Visitor<'de> for Visitor {
-            type Value = Document;
-
-            fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-                f.write_str("an object")
-            }
-            fn visit_map<A: de::MapAccess<'de>>(self, mut map: A) -> Result<Document, A::Error> {
-                let fields = std::iter::from_fn(|| map.next_entry().transpose()).collect::<Result<_, _>>()?;
-                Ok(Document { fields, faults: Vec::new() })
-            }
-        }
-        deserializer.deserialize_map(Visitor)
     }
 }
