@@ -76,8 +76,8 @@ pub enum Error {
     WrongState(String),
     #[error("not allowed: {0}")]
     Forbidden(&'static str),
-    #[error("there is no {0}")]
-    NotFound(String),
+    #[error("there is no {kind} {id:.64}; `retention {listed_by}` shows the ids")]
+    NotFound { kind: &'static str, id: String, listed_by: &'static str },
     #[error("{dependency} failed: {error}")]
     Dependency { dependency: &'static str, error: StoreError },
 }
@@ -168,7 +168,7 @@ impl Error {
             Self::SelfApproval => (Forbidden, "self_approval"),
             Self::WrongState(_) => (Conflict, "wrong_state"),
             Self::Forbidden(_) => (Forbidden, "forbidden"),
-            Self::NotFound(_) => (NotFound, "not_found"),
+            Self::NotFound { .. } => (NotFound, "not_found"),
             Self::Dependency { .. } => (Unavailable, "dependency_unavailable"),
         }
     }

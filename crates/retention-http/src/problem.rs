@@ -114,9 +114,7 @@ fn detail(error: &Error) -> String {
                 "the policy is at version {current}, not {expected}; read it again and review what changed"
             );
         }
-        Error::NotFound(what) => {
-            return format!("there is no {}", what.rsplit_once("; `").map_or(what.as_str(), |(what, _)| what));
-        }
+        Error::NotFound { kind, id, .. } => return format!("there is no {kind} {id:.64}"),
         Error::Approval(ApprovalError::Mismatch(how)) => {
             return format!("the ticket does not cover this prune: {how}. Prune as approved, or request a new ticket");
         }

@@ -40,7 +40,7 @@ impl Retention {
             // Whether its prune is alive shows at the lease.
             Ok(ticket) if ticket.status == TicketStatus::Executing => Ok(()),
             Ok(ticket) => Ok(must_be_approved(&ticket)?),
-            Err(Error::NotFound(_)) => Err(ApprovalError::Unknown.into()),
+            Err(Error::NotFound { .. }) => Err(ApprovalError::Unknown.into()),
             Err(error) => Err(error),
         }
     }
@@ -106,7 +106,7 @@ impl ISensitiveOperationApprovalPort for BuiltIn {
         });
         debited.await.map(|(approval, _)| approval).map_err(|error| match error {
             Error::Approval(refusal) => refusal,
-            Error::NotFound(_) => ApprovalError::Unknown,
+            Error::NotFound { .. } => ApprovalError::Unknown,
             other => ApprovalError::Unavailable(other.to_string()),
         })
     }

@@ -27,7 +27,7 @@ impl Retention {
 
     pub(super) async fn find_run(&self, view: &View, caller: &Caller, id: &str) -> Result<RunSummary> {
         let run = view.find(Key::RUNS, id).await?.filter(|run| is_visible(run, caller));
-        run.ok_or_else(|| Error::NotFound(format!("run {id:.64}; `retention history` shows the ids")))
+        run.ok_or_else(|| Error::NotFound { kind: "run", id: id.to_owned(), listed_by: "history" })
     }
 
     async fn report(&self, view: &View, caller: &Caller, mut summary: RunSummary) -> Result<RunReport> {

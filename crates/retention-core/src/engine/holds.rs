@@ -43,7 +43,7 @@ impl Retention {
         let released = self.journal.commit(&caller.actor, |view| async move {
             let hold = view.find::<Hold>(Key::HOLDS, id).await?.filter(|hold| hold.is_visible_to(caller));
             let mut hold =
-                hold.ok_or_else(|| Error::NotFound(format!("hold {id:.64}; `retention hold list` shows the ids")))?;
+                hold.ok_or_else(|| Error::NotFound { kind: "hold", id: id.to_owned(), listed_by: "hold list" })?;
             if hold.tenant.is_none() && caller.tenant.is_some() {
                 return Err(Error::Forbidden("only an operator releases a hold on all tenants"));
             }

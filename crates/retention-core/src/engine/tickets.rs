@@ -141,7 +141,7 @@ impl Retention {
     pub(super) async fn find_ticket(&self, view: &View, caller: &Caller, id: &str) -> Result<Ticket> {
         let ticket = view.find::<Ticket>(Key::TICKETS, id).await?.filter(|ticket| caller.reaches(&ticket.tenant));
         let ticket =
-            ticket.ok_or_else(|| Error::NotFound(format!("ticket {id:.64}; `retention ticket list` shows the ids")))?;
+            ticket.ok_or_else(|| Error::NotFound { kind: "ticket", id: id.to_owned(), listed_by: "ticket list" })?;
         Ok(ticket.at(self.journal.clock.now()))
     }
 
