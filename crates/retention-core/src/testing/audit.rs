@@ -5,17 +5,14 @@ use std::sync::Arc;
 
 use async_trait::async_trait;
 use chrono::TimeDelta;
-use futures::{TryStreamExt, stream::BoxStream};
 
 use super::{
-    Fixture, Layout, MemoryState, TestClock, TestRow, builder, builder_on, days_ago, every, root, save, start, tenant,
+    Fixture, Layout, MemoryArchive, MemoryState, TestClock, TestRow, builder, builder_on, days_ago, every, root, save,
+    start, tenant,
 };
 use crate::{
     HoldRequest, Limits, Periods, Retention, RunReport, RunStatus, Scope, Source, TenantMapping,
-    ports::{
-        ArchiveRow, ArchivedObject, Batch, Consignment, Deletion, IArchivePort, IAuditDeletePort, IAuditStorePort,
-        MockIAuditStorePort, StoreResult,
-    },
+    ports::{ArchiveRow, Batch, Deletion, IAuditDeletePort, IAuditStorePort, MockIAuditStorePort, StoreResult},
     search::{Forced, Index},
     source::{Shard, Test},
 };
@@ -259,41 +256,16 @@ pub async fn a_row_that_moves_after_it_was_found_stays(fixture: Arc<impl Fixture
     assert_eq!(fixture.survivors("log").await, [1, 3, 5]);
 }
 
-/// Accepts rows and forgets them, once it has seen that they are JSON.
-struct Sink;
-
-#[async_trait]
-impl IArchivePort for Sink {
-    async fn store(
-        &self,
-        _: &Consignment,
-        rows: BoxStream<'_, StoreResult<Vec<ArchiveRow>>>,
-    ) -> StoreResult<Vec<ArchivedObject>> {
-        let object = |ArchiveRow { tenant, scope, time, row, .. }| {
-            assert!(
-                !row.contains('\n')
-                    && serde_json::from_str::<serde_json::Value>(&row).unwrap()["tenant"] != serde_json::Value::Null
-            );
-            ArchivedObject {
-                path: String::new(),
-                sha256: String::new(),
-                rows: 1,
-                tenant,
-                scope,
-                oldest: time,
-                newest: time,
-            }
-        };
-        Ok(rows.try_concat().await?.into_iter().map(object).collect())
-    }
-}
-
 pub async fn a_row_that_changes_after_it_was_archived_stays(fixture: Arc<impl Fixture>) {
     fixture.create("log", TEXT, &[1, 2, 3].map(|id| TestRow::new(id, "a", 40).of_kind("first\nline"))).await;
     let store = racing(&fixture, vec![TestRow::new(2, "a", 40).of_kind("FIRST\nline")]).await;
-    let engine = start(builder(store).source(raced()).archive(Sink, &Scope::ALL)).await;
+    let archive = MemoryArchive::default();
+    let engine = start(builder(store).source(raced()).archive(archive.clone(), &Scope::ALL)).await;
     assert_eq!(engine.run(&root()).await.unwrap().summary.deleted, 2);
-    assert_eq!(fixture.survivors("log").await, [2]);
+    assert_eq!((fixture.survivors("log").await, archive.rows().len()), (vec![2], 3));
+    for ArchiveRow { row, .. } in archive.rows() {
+        assert!(!row.contains('\n') && !serde_json::from_str::<serde_json::Value>(&row).unwrap()["tenant"].is_null());
+    }
 }
 
 pub async fn shards_match_whole_names_and_keep_young_rows(fixture: Arc<impl Fixture>) {

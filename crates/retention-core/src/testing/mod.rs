@@ -8,6 +8,7 @@ pub mod audit;
 mod clock;
 mod fixture;
 mod hook;
+mod memory_archive;
 mod memory_state;
 mod memory_store;
 mod oracle;
@@ -20,6 +21,7 @@ use chrono::{DateTime, TimeDelta, Utc};
 pub use clock::TestClock;
 pub use fixture::{Fixture, Layout, TestRow};
 pub use hook::Hook;
+pub use memory_archive::MemoryArchive;
 pub use memory_state::MemoryState;
 pub use memory_store::{MemoryRow, MemoryStore};
 

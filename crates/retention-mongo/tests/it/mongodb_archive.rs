@@ -6,19 +6,19 @@ use mongodb::bson::{
 use retention_core::{
     Scope,
     search::Forced,
-    testing::{Fixture, builder, start},
+    testing::{Fixture, MemoryArchive, builder, start},
 };
 
 use crate::{
     fixture::{Mongo, loosest_collation},
-    scenario::{Shelf, old, run, source},
+    scenario::{old, run, source},
 };
 
 async fn archived(mongo: &Mongo) -> Vec<String> {
-    let shelf = Shelf::default();
-    run(&start(builder(mongo.store(Forced::No)).source(source()).archive(shelf.clone(), &Scope::ALL)).await).await;
+    let archive = MemoryArchive::default();
+    run(&start(builder(mongo.store(Forced::No)).source(source()).archive(archive.clone(), &Scope::ALL)).await).await;
     assert_eq!(mongo.left().await, [0; 0]);
-    shelf.0.lock().unwrap().clone()
+    archive.rows().into_iter().map(|archived| archived.row).collect()
 }
 
 #[tokio::test]

@@ -1,19 +1,15 @@
 //! Runs over documents that the conformance suite cannot express. Each has a number `n`, and every period is 30 days.
 
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
 
 use async_trait::async_trait;
-use futures::{TryStreamExt, stream::BoxStream};
 use mongodb::{
     Database,
     bson::{Bson, DateTime, Document, doc},
 };
 use retention_core::{
     Periods, Retention, RunReport, RunStatus, Scope, Source,
-    ports::{
-        ArchiveRow, ArchivedObject, Batch, Consignment, Deletion, IArchivePort, IAuditDeletePort, IAuditStorePort,
-        Part, StoreResult,
-    },
+    ports::{Batch, Deletion, IAuditDeletePort, IAuditStorePort, Part, StoreResult},
     search::Forced,
     source::Table,
     testing::{Fixture, TestRow, builder, days_ago, now, root, save, start},
@@ -145,25 +141,5 @@ impl IAuditDeletePort for Raced<Arc<dyn IAuditDeletePort>> {
             self.database.run_command(command.clone()).await.unwrap();
         }
         self.inner.delete(batch).await
-    }
-}
-
-/// An archive that keeps each row's JSON.
-#[derive(Clone, Default)]
-pub(crate) struct Shelf(pub(crate) Arc<Mutex<Vec<String>>>);
-
-#[async_trait]
-impl IArchivePort for Shelf {
-    async fn store(
-        &self,
-        _: &Consignment,
-        rows: BoxStream<'_, StoreResult<Vec<ArchiveRow>>>,
-    ) -> StoreResult<Vec<ArchivedObject>> {
-        let keep = |ArchiveRow { tenant, scope, time, row, .. }| {
-            self.0.lock().unwrap().push(row);
-            let (path, sha256) = Default::default();
-            ArchivedObject { path, sha256, rows: 1, tenant, scope, oldest: time, newest: time }
-        };
-        Ok(rows.try_concat().await?.into_iter().map(keep).collect())
     }
 }

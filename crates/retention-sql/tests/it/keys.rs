@@ -1,13 +1,9 @@
 //! How rows are addressed, and what the archive is given.
 
-use std::sync::{Arc, Mutex};
-
-use async_trait::async_trait;
-use futures::{TryStreamExt, stream::BoxStream};
 use retention_core::{
     Scope,
-    ports::{ArchiveRow, ArchivedObject, Consignment, IArchivePort, StoreResult},
-    testing::{builder, start},
+    ports::ArchiveRow,
+    testing::{MemoryArchive, builder, start},
 };
 use serde_json::json;
 
@@ -56,32 +52,6 @@ async fn a_table_with_no_key_or_no_transactions_is_refused(db: Db) {
     db.leaves("", &[2]).await;
 }
 
-#[derive(Default)]
-struct Kept(Mutex<Vec<ArchiveRow>>);
-
-#[async_trait]
-impl IArchivePort for Kept {
-    async fn store(
-        &self,
-        _: &Consignment,
-        rows: BoxStream<'_, StoreResult<Vec<ArchiveRow>>>,
-    ) -> StoreResult<Vec<ArchivedObject>> {
-        let rows = rows.try_concat().await?;
-        let ArchiveRow { tenant, scope, time, .. } = rows[0].clone();
-        let object = ArchivedObject {
-            path: String::new(),
-            sha256: String::new(),
-            rows: rows.len() as u64,
-            tenant,
-            scope,
-            oldest: time,
-            newest: time,
-        };
-        self.0.lock().unwrap().extend(rows);
-        Ok(vec![object])
-    }
-}
-
 async fn the_archive_gets_whole_rows_with_their_children(db: Db) {
     let (decimal, blob, bytes, archived_bytes) = match db.engine {
         Engine::Postgres => ("NUMERIC(40, 10)", "BYTEA", "'\\x00ff'", r#""\\x00ff""#),
@@ -96,12 +66,12 @@ async fn the_archive_gets_whole_rows_with_their_children(db: Db) {
          INSERT INTO step VALUES (1, 9007199254740993), (2, 9007199254740993)"
     ))
     .await;
-    let kept = Arc::new(Kept::default());
+    let kept = MemoryArchive::default();
     let engine =
         start(builder(db.sql_store()).source(source("children = ['step']")).archive(kept.clone(), &Scope::ALL)).await;
     assert_eq!(succeeds(&engine).await.summary.deleted, 3);
 
-    let ArchiveRow { row, children, .. } = kept.0.lock().unwrap().pop().unwrap();
+    let ArchiveRow { row, children, .. } = kept.rows().pop().unwrap();
     let exactly = [
         "9007199254740993",
         "00:00:00.123456",
