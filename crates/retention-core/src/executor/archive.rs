@@ -1,4 +1,4 @@
-use futures::{StreamExt, future::join_all, stream};
+use futures::{StreamExt, TryStreamExt, future::join_all, stream};
 
 use crate::{
     Actor, Error, Predicate, Result, Retention,
@@ -41,16 +41,20 @@ pub(super) async fn archive(
                 let (tenant, scope) = (expired.tenant.clone(), expired.scope);
                 Some(ArchiveRow { tenant, scope, time, fingerprint, row: content.row, children: content.children })
             });
-            Ok(read.collect::<Vec<_>>())
+            Ok::<_, StoreError>(read.collect::<Vec<_>>())
         })
         .collect();
     let pages = stream::iter(reads).chunks(READS_AT_ONCE).then(join_all).flat_map(stream::iter);
-    let mut read_all = false;
+    let (mut read_all, mut read_error) = (false, None);
     let end = stream::poll_fn(|_| {
         read_all = true;
         std::task::Poll::Ready(None)
     });
-    let objects = archive.store(&consignment, pages.chain(end).boxed()).await.map_err(&failed)?;
+    let pages = pages.inspect_err(|error| read_error = Some(error.clone()));
+    let objects = archive.store(&consignment, pages.chain(end).boxed()).await;
+    // The archive only passes such an error on.
+    read_error.map_or(Ok(()), Err).map_err(Error::of("the audit store"))?;
+    let objects = objects.map_err(&failed)?;
 
     rows.retain(|expired| expired.archived.is_some());
     let stored: u64 = objects.iter().map(|object| object.rows).sum();

@@ -69,3 +69,13 @@ async fn a_check_fails_on_an_archive_or_a_checkpoint_store_that_cannot_be_writte
         "a run would fail: the archive failed: read only; the checkpoint store failed: connection reset"
     );
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_store_that_fails_while_rows_are_read_for_the_archive_is_blamed() {
+    let site = Site::new(&old("a", [1]));
+    let engine = site.start_with(|builder| builder.archive(testing::MemoryArchive::default(), &Scope::ALL)).await;
+    fail(&site.store.hook, "contents");
+    let report = run(&engine).await;
+    assert_eq!((outcome(&report), site.left()), ((RunStatus::Failed, 0), vec![1]));
+    assert_eq!(report.details.failures[0].to_string(), "log: the audit store failed: connection reset");
+}
