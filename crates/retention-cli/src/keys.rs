@@ -45,12 +45,13 @@ impl KeyStore {
 }
 
 pub(crate) fn read_or_create(path: &Path) -> Result<SigningKey> {
-    match key_file::read(path) {
-        Err(error) if error.kind() == io::ErrorKind::NotFound => key_file::generate()
-            .and_then(|key| key_file::create(path, &key).map(|()| key))
-            .map_err(|error| Problem::cannot_write(path, error)),
-        read => read.map_err(|error| Problem::refused("key_unreadable", format!("{}: {error}", path.display()))),
-    }
+    key_file::read_or_create(path).map_err(|error| {
+        if path.exists() {
+            Problem::refused("key_unreadable", format!("{}: {error}", path.display()))
+        } else {
+            Problem::cannot_write(path, error)
+        }
+    })
 }
 
 /// Moves `successor` to `path`, and returns where the key that was there is kept: a backup of the state may need it.
