@@ -17,8 +17,9 @@ pub(crate) mod state;
 pub(crate) mod ticket;
 
 use clap::CommandFactory;
-use retention_core::{Actor, RootCrossTenantOperation};
+use retention_core::{Actor, Error, RootCrossTenantOperation};
 
+use self::ticket::TicketCommand;
 use crate::{
     Result,
     args::{Arguments, Command, Configured},
@@ -26,12 +27,12 @@ use crate::{
     demo, init,
     installation::Installation,
     output::{Output, print},
-    problem::Exit,
+    problem::{Exit, Problem},
     serve,
 };
 
 pub(crate) async fn dispatch(Arguments { config, actor, command, .. }: Arguments, output: Output) -> Result<Exit> {
-    let actor = self::actor(actor.as_deref())?;
+    let actor = self::actor(actor.as_deref(), whoami::username().ok(), &command)?;
     // Whoever can read the configuration can reach its databases, so the command line acts for the platform.
     let root = RootCrossTenantOperation::assume(actor.clone());
     match command {
@@ -71,8 +72,49 @@ async fn perform(command: Configured, installation: &mut Installation, output: O
     }
 }
 
-pub(crate) fn actor(claimed: Option<&str>) -> Result<Actor> {
-    // A container may run under a user id that has no name.
-    let os_user = whoami::username().unwrap_or_else(|_| "unknown".to_owned());
-    Ok(Actor::new(claimed.unwrap_or(&os_user))?.with_os_user(os_user))
+/// A container may run under a user id that has no name. A prune and its ticket must then be told who acts.
+fn actor(claimed: Option<&str>, os_user: Option<String>, command: &Command) -> Result<Actor> {
+    let needs_name = match command {
+        Command::Configured(Configured::Ticket(step)) => {
+            !matches!(step, TicketCommand::Show { .. } | TicketCommand::List(_))
+        }
+        other => matches!(other, Command::Configured(Configured::Prune { .. })),
+    };
+    let id = claimed.or(os_user.as_deref()).or((!needs_name).then_some("unknown")).ok_or_else(|| {
+        Problem::refused(
+            Error::NoActor.code(),
+            "the operating system's user has no name; say who acts with --actor NAME",
+        )
+    })?;
+    Ok(os_user.iter().fold(Actor::new(id)?, Actor::with_os_user))
+}
+
+#[cfg(test)]
+mod tests {
+    use clap::Parser;
+
+    use super::*;
+
+    #[test]
+    fn a_user_with_no_name_can_run_but_must_give_one_for_a_prune_or_its_ticket() {
+        let nameless = |line: &str| {
+            let arguments = Arguments::parse_from(["retention"].into_iter().chain(line.split(' ')));
+            actor(arguments.actor.as_deref(), None, &arguments.command)
+                .map(|actor| actor.to_string())
+                .map_err(|problem| problem.error_code)
+        };
+        for line in ["run", "serve", "ticket list", "hold place --tenant a --reason case"] {
+            assert_eq!(nameless(line).as_deref(), Ok("unknown"), "{line}");
+        }
+        for line in [
+            "prune --tenant a --before 2020-01-01 --ticket t",
+            "ticket request --tenant a --before 2020-01-01 --purpose erasure",
+            "ticket approve t",
+            "ticket reject t",
+            "ticket verify t",
+        ] {
+            assert_eq!(nameless(line), Err("no_actor"), "{line}");
+            assert_eq!(nameless(&format!("{line} --actor approver")).as_deref(), Ok("approver"));
+        }
+    }
 }

@@ -8,7 +8,7 @@ use std::{
 
 use chrono::{Datelike, Days, NaiveTime, Utc};
 use retention_core::{
-    HoldRequest, Justification, Periods, PolicyChange, PruneRequest, RootCrossTenantOperation, Scope, Ticket,
+    Actor, HoldRequest, Justification, Periods, PolicyChange, PruneRequest, RootCrossTenantOperation, Scope, Ticket,
 };
 use serde_json::json;
 use sqlx::{
@@ -140,7 +140,7 @@ async fn request_prune(installation: &Installation) -> Result<Ticket> {
     let before = (Utc::now() - Days::new(200)).date_naive().and_time(NaiveTime::MIN).and_utc();
     let request = PruneRequest { tenant: 1003.into(), before, scopes: Some(vec![Scope::HttpRequest]) };
     let why = Justification { purpose: "The tenant asked for early erasure".to_owned(), ..Justification::default() };
-    let requester = RootCrossTenantOperation::assume(commands::actor(Some("demo"))?);
+    let requester = RootCrossTenantOperation::assume(Actor::new("demo")?);
     Ok(installation.engine.request_ticket(&requester, &request, why).await?)
 }
 
