@@ -8,7 +8,7 @@ use super::KeyId;
 use crate::{
     dialect::{Cells, Session, join},
     mapping::Mapping,
-    shape::{ForeignKey, Relation, Shape},
+    shape::{ForeignKey, Key, Relation, Shape},
 };
 
 /// One chain of foreign keys, from the source's table to a table that refers to it. Statements call the first `r` and
@@ -85,6 +85,14 @@ impl Link {
     pub(super) fn delete(&self, mapping: &Mapping, rows: &[&Row]) -> String {
         if mapping.dialect.words().delete_names_its_target {
             return format!("DELETE t {}", self.joined_to(mapping, rows));
+        }
+        // SQLite would compare the `IN` further down under the child's collation, and a foreign key follows the parent's.
+        if let Some(Ok(key @ Key::Columns { .. })) = self.child.as_ref().map(|shape| &shape.key) {
+            let (table, key) = (&self.table().from, join(key.columns("t")));
+            return format!(
+                "DELETE FROM {table} AS t WHERE ({key}) IN (SELECT {key} {})",
+                self.joined_to(mapping, rows)
+            );
         }
         let depth = self.chain.len() - 1;
         let (key, parent) = (&self.chain[depth], self.alias(depth));

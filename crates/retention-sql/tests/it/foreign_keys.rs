@@ -20,6 +20,7 @@ on!(sqlite, postgres, mysql, mariadb:
 );
 on!(postgres, mysql, mariadb: a_child_inserted_during_the_batch_keeps_its_parent, so_does_one_that_refers_to_another_column);
 on!(sqlite, postgres: check_prints_the_index_that_a_foreign_key_lacks);
+on!(sqlite: a_child_is_matched_under_its_parents_collation);
 on!(postgres: children_hidden_by_row_security_stop_the_delete, keys_to_and_from_partitioned_tables_are_seen);
 on!(mysql, mariadb: a_role_that_cannot_see_every_table_deletes_nothing);
 
@@ -65,6 +66,21 @@ async fn listed_children_go_and_are_counted(db: Db) {
 
     succeeds(&engine(db.sql_store(), &["children = ['action', 'entity', 'property']"]).await).await;
     assert_eq!(survivors(&db).await, [vec![5], vec![5], vec![], vec![]]);
+}
+
+async fn a_child_is_matched_under_its_parents_collation(db: Db) {
+    db.sql(&format!(
+        "CREATE TABLE log (id INT, tenant TEXT, at TEXT, loose TEXT COLLATE NOCASE UNIQUE, exact TEXT UNIQUE);
+         CREATE TABLE action (id INT, parent TEXT REFERENCES log (loose));
+         CREATE TABLE entity (id INT, part INT, parent TEXT COLLATE NOCASE REFERENCES log (exact), PRIMARY KEY (id, part)) WITHOUT ROWID;
+         INSERT INTO log VALUES (1, 'a', {OLD}, 'old', 'key'), (2, 'a', {YOUNG}, 'young', 'KEY');
+         INSERT INTO action VALUES (1, 'old'), (2, 'OLD'), (3, 'YOUNG');
+         INSERT INTO entity VALUES (1, 0, 'key'), (2, 0, 'KEY')"
+    ))
+    .await;
+    let report = succeeds(&engine(db.sql_store(), &["children = ['action', 'entity']"]).await).await;
+    assert_eq!(report.summary.deleted, 4);
+    assert_eq!([db.ids("log").await, db.ids("action").await, db.ids("entity").await], [[2], [3], [2]]);
 }
 
 async fn a_child_goes_only_if_every_matching_source_lists_it(db: Db) {
