@@ -63,12 +63,12 @@ fn parse_typed(text: &str) -> Result<Readings> {
 /// [`Error::Invalid`] unless it has a unit and is positive.
 pub fn parse_duration(text: &str) -> Result<std::time::Duration> {
     let span = text.trim().to_lowercase().parse::<jiff::Span>().ok();
-    span.and_then(|span| span.to_duration(jiff::SpanRelativeTo::days_are_24_hours()).ok())
-        .filter(jiff::SignedDuration::is_positive)
-        .map(jiff::SignedDuration::unsigned_abs)
-        .ok_or_else(|| {
-            Error::invalid("duration", format!("{text:.64?} is not a duration; write one such as 30s, 15m, 4h or 7d"))
-        })
+    let fault = match span.and_then(|span| span.to_duration(jiff::SpanRelativeTo::days_are_24_hours()).ok()) {
+        Some(duration) if duration.is_positive() => return Ok(duration.unsigned_abs()),
+        Some(_) => "must be positive",
+        None => "is not a duration",
+    };
+    Err(Error::invalid("duration", format!("{text:.64?} {fault}; write one such as 30s, 15m, 4h or 7d")))
 }
 
 /// Readable text starts with `YYYY-MM-DD` and is at most 18 hours from UTC. Adapters rely on both to narrow a search.

@@ -12,6 +12,8 @@ fn a_fault_names_its_line_and_its_cure() {
         ("[limits]\nbatchsize = 5", "line 11", "batch_size"),
         ("[limits]\nbatch_size = 5000", "line 11", "1 to 1,000"),
         ("[limits]\nmax_runtime = \"soon\"", "line 11", "15m"),
+        ("[limits]\nmax_runtime = 0", "line 11", "must be positive"),
+        ("[limits]\nmax_runtime = -5", "line 11", "must be positive"),
         ("[defaults]\nrequest = -5", "line 11", "whole number"),
         ("[defaults]\nrequest = 365001", "line 11", "365,000"),
         ("[defaults]\nprofiles = [\"hipaa\"]", "line 11", "[floors]"),
