@@ -4,7 +4,7 @@ use std::fmt::{self, Display};
 
 use chrono::{DateTime, SubsecRound, Utc};
 use comfy_table::{CellAlignment, Table, presets};
-use indicatif::HumanCount;
+pub(crate) use retention_core::words::{count, counted};
 use retention_core::{Act, RunSummary, time::rfc3339};
 
 const MOST_ITEMS: usize = 30;
@@ -110,14 +110,6 @@ pub(crate) fn printable(text: &str) -> String {
 pub(crate) fn quoted(word: impl Display) -> String {
     let word = word.to_string();
     shlex::try_quote(&word).map_or_else(|_| word.clone(), String::from)
-}
-
-pub(crate) fn count(number: u64) -> String {
-    HumanCount(number).to_string()
-}
-
-pub(crate) fn counted(number: u64, noun: &str) -> String {
-    format!("{} {noun}{}", count(number), if number == 1 { "" } else { "s" })
 }
 
 pub(crate) fn period(days: u32) -> String {

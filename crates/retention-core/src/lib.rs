@@ -45,6 +45,7 @@ pub mod testing;
 mod ticket;
 pub mod time;
 mod value;
+pub mod words;
 
 pub use caller::{Actor, Caller, Party, RootCrossTenantOperation};
 pub use document::Document;

@@ -9,7 +9,7 @@ use chrono::{DateTime, TimeDelta, Utc};
 
 use crate::{
     Failure, Hold, Party, Periods, PolicyOrigin, RootCrossTenantOperation, Row, Rules, Scope, TenantId, Value,
-    policy::SavedPolicy, shield::Shield, source::Table, time::Readings,
+    policy::SavedPolicy, shield::Shield, source::Table, time::Readings, words::counted,
 };
 
 /// The tenants that a plan covers.
@@ -211,8 +211,9 @@ impl Plan {
             self.named.iter().filter(|(_, terms)| terms.lifted && own_cause(terms)).map(|(tenant, _)| tenant).collect();
         lifted.sort();
         let first = crate::error::list(&lifted[..lifted.len().min(20)]);
-        let tenants = (!lifted.is_empty())
-            .then(|| format!("a period was lifted to its floor for {} tenants: {first}", lifted.len()));
+        let tenants = (!lifted.is_empty()).then(|| {
+            format!("a period was lifted to its floor for {}: {first}", counted(lifted.len() as u64, "tenant"))
+        });
         defaults.into_iter().chain(tenants).collect()
     }
 

@@ -7,6 +7,7 @@ use crate::{
     error::refuse_any,
     policy::{Field, MAX_DAYS},
     source::{Filter, STATE_TABLES},
+    words::counted,
 };
 
 /// Everything in a host's configuration that decides what is lost.
@@ -56,7 +57,7 @@ impl Rules {
             ("floor", "none", self.floors, active.map(|rules| rules.floors)),
         ];
         for (section, zero, new, old) in sections {
-            let words = |days| if days == 0 { zero.to_owned() } else { format!("{days} days") };
+            let words = |days| if days == 0 { zero.to_owned() } else { counted(u64::from(days), "day") };
             for field in Field::ALL.into_iter().filter(|field| old.is_none_or(|old| old[*field] != new[*field])) {
                 let was = old.map(|old| format!(", was {}", words(old[field]))).unwrap_or_default();
                 changes.push(format!("{section} {}: {}{was}", field.key(), words(new[field])));

@@ -9,6 +9,7 @@ use crate::{
     ports::{Expired, IAuditQueryPort, RowStream, StoreResult},
     search::Group,
     time::Readings,
+    words::agreeing,
 };
 
 /// Rows by tenant and scope.
@@ -51,15 +52,21 @@ impl Stayed {
     }
 
     pub(crate) fn notes(self, table: &str) -> impl Iterator<Item = String> {
-        let stayed = [
-            (self.held, "expired rows stay under a legal hold"),
-            (self.referenced, "expired rows stay because other rows refer to them"),
-            (
+        let note = |rows, one, many| (rows > 0).then(|| format!("{table}: {}", agreeing(rows, one, many)));
+        let notes = [
+            note(self.held, "expired row stays under a legal hold", "expired rows stay under a legal hold"),
+            note(
+                self.referenced,
+                "expired row stays because another row refers to it",
+                "expired rows stay because other rows refer to them",
+            ),
+            note(
                 self.unreadable,
+                "row stays because its time or tenant cannot be read; `retention check` counts all such rows",
                 "rows stay because their time or tenant cannot be read; `retention check` counts all such rows",
             ),
         ];
-        stayed.into_iter().filter(|(rows, _)| *rows > 0).map(move |(rows, cause)| format!("{table}: {rows} {cause}"))
+        notes.into_iter().flatten()
     }
 }
 

@@ -8,6 +8,7 @@ use chrono::{DateTime, Utc};
 use retention_core::{
     Party, Result, RunStatus, Scope,
     ledger::{Certificate, CertificateBody},
+    words,
 };
 use sha2::{Digest, Sha256};
 
@@ -45,8 +46,7 @@ fn instant(at: &DateTime<Utc>) -> String {
 }
 
 fn count(number: &u64) -> String {
-    let digits = number.to_string();
-    digits.as_bytes().rchunks(3).rev().map(String::from_utf8_lossy).collect::<Vec<_>>().join(",")
+    words::count(*number)
 }
 
 fn names(scopes: &[Scope]) -> String {

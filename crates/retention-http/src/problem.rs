@@ -5,7 +5,9 @@ use axum::{
     http::{HeaderValue, StatusCode, header},
     response::{IntoResponse, Response},
 };
-use retention_core::{Error, ErrorKind, Preview, RunReport, RunStatus, Violation, ports::ApprovalError};
+use retention_core::{
+    Error, ErrorKind, Preview, RunReport, RunStatus, Violation, ports::ApprovalError, words::counted,
+};
 use serde::Serialize;
 use utoipa::ToSchema;
 
@@ -77,7 +79,7 @@ impl Problem {
             RunStatus::Cancelled => ("prune_cancelled", "was stopped"),
             _ => ("prune_failed", "failed"),
         };
-        let detail = format!("{} {what} after deleting {} rows", prune.summary.id, prune.summary.deleted);
+        let detail = format!("{} {what} after deleting {}", prune.summary.id, counted(prune.summary.deleted, "row"));
         Self { run: Some(prune.into()), ..Self::new(StatusCode::SERVICE_UNAVAILABLE, code, detail) }
     }
 }

@@ -12,6 +12,7 @@ use crate::{
     ports::{Approval, ApprovalError, ISensitiveOperationApprovalPort, SensitiveOperation, StoreError, StoreResult},
     state::View,
     time::rfc3339,
+    words::counted,
 };
 
 pub(super) enum Approvals {
@@ -80,7 +81,7 @@ impl BuiltIn {
             None if ticket.scopes != operation.scopes => format!("it is for the scopes {:?}", ticket.scopes),
             None if ticket.cutoff != operation.cutoff => format!("it is for rows before {}", rfc3339(ticket.cutoff)),
             None if operation.rows > ticket.allowance => {
-                format!("it allows {} rows, and {} would go now", ticket.allowance, operation.rows)
+                format!("it allows {}, and {} would go now", counted(ticket.allowance, "row"), operation.rows)
             }
             None => return Ok(None),
         }))

@@ -12,6 +12,7 @@ use crate::{
     ports::{IAuditStorePort, Part, StoreError, StoreResult},
     source::{Period, Table},
     state::View,
+    words::counted,
 };
 
 /// Opening a shard is mostly waiting for the catalog.
@@ -266,6 +267,6 @@ impl Sample {
             ),
             _ => return None,
         };
-        Some(format!("no {what} can be read in a sample of {} rows; {cure}", self.rows))
+        Some(format!("no {what} can be read in a sample of {}; {cure}", counted(self.rows as u64, "row")))
     }
 }

@@ -2,8 +2,10 @@ use std::{collections::HashSet, sync::Arc};
 
 use super::{Purpose, Retention, Standpoint};
 use crate::{
-    CheckReport, Error, Failure, Finding, Result, RootCrossTenantOperation, Severity, Survey, TableCheck, error::list,
+    CheckReport, Error, Failure, Finding, Result, RootCrossTenantOperation, Severity, Survey, TableCheck,
+    error::list,
     plan::Reach,
+    words::{agreeing, counted},
 };
 
 const MOST_TENANTS_NAMED: usize = 10;
@@ -49,14 +51,17 @@ impl Retention {
             }
             let Survey { unmatched, unknown_tenant, unknown_time, .. } = whole;
             let unreached = [
-                (unmatched, "match no source"),
-                (unknown_tenant, "have no readable tenant"),
-                (unknown_time, "have no readable time"),
+                (unmatched, "no matching source"),
+                (unknown_tenant, "no readable tenant"),
+                (unknown_time, "no readable time"),
             ];
             for (rows, cause) in unreached.into_iter().filter(|(rows, _)| *rows > 0) {
                 findings.push(
-                    Finding::new(Severity::Warning, format!("{rows} rows {cause}, so no rule ever deletes them"))
-                        .on(&label),
+                    Finding::new(
+                        Severity::Warning,
+                        format!("no rule ever deletes {} with {cause}", counted(rows, "row")),
+                    )
+                    .on(&label),
                 );
             }
             let (store, expired) = (table.store().to_owned(), whole.total().expired + whole.total().children);
@@ -77,9 +82,10 @@ impl Retention {
         let mut rowless: Vec<_> = rowless.map(|(tenant, _)| tenant).collect();
         if !rowless.is_empty() && failures.is_empty() {
             rowless.sort();
-            let (count, first) = (rowless.len(), list(&rowless[..rowless.len().min(MOST_TENANTS_NAMED)]));
+            let tenants = agreeing(rowless.len() as u64, "tenant has", "tenants have");
+            let first = list(&rowless[..rowless.len().min(MOST_TENANTS_NAMED)]);
             let message = format!(
-                "{count} tenants have a policy and no rows ({first}); a mistyped id leaves the real tenant on the defaults"
+                "{tenants} a policy and no rows ({first}); a mistyped id leaves the real tenant on the defaults"
             );
             findings.push(Finding::new(Severity::Warning, message));
         }

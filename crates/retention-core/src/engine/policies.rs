@@ -11,6 +11,7 @@ use crate::{
     plan::Facts,
     policy::SavedPolicy,
     state::{Key, View},
+    words::counted,
 };
 
 const POLICIES_PER_ENTRY: usize = 500;
@@ -165,7 +166,7 @@ impl Retention {
         }
         if violations.len() > MOST_VIOLATIONS_LISTED {
             let more = violations.split_off(MOST_VIOLATIONS_LISTED).len();
-            violations.push(Violation::new("import", format!("has {more} more bad lines")));
+            violations.push(Violation::new("import", format!("has {}", counted(more as u64, "more bad line"))));
         }
         refuse_any(violations).map(|()| saves)
     }

@@ -60,7 +60,7 @@ pub(super) async fn archive(
     let stored: u64 = objects.iter().map(|object| object.rows).sum();
     if !read_all || stored != rows.len() as u64 {
         return Err(failed(StoreError::misconfigured(format!(
-            "it stored {stored} rows, and not all that it was given"
+            "it stored {stored} of the rows, and not all that it was given"
         ))));
     }
     let entries = objects

@@ -1,6 +1,6 @@
 //! Turns a report of work that was not done into an error, so that a host can pass it on with `?`.
 
-use crate::{CheckReport, Preview, RunReport, RunStatus, RunSummary, Severity, error::list};
+use crate::{CheckReport, Preview, RunReport, RunStatus, RunSummary, Severity, error::list, words::counted};
 
 const MOST_CAUSES_TOLD: usize = 3;
 
@@ -29,7 +29,7 @@ impl RunReport {
         let what = match status {
             RunStatus::Succeeded | RunStatus::Disabled => return Ok(()),
             RunStatus::Busy => "another run or prune is in progress, so this one did nothing".to_owned(),
-            _ => format!("{id} has the status {status}, with {deleted} rows deleted"),
+            _ => format!("{id} has the status {status}, with {} deleted", counted(*deleted, "row")),
         };
         Err(Unsuccessful::new(&what, &self.details.failures))
     }

@@ -70,7 +70,7 @@ async fn a_referenced_row_is_a_note_and_children_are_counted() {
     let report = run(&site.start_with(|builder| builder.store("app", store)).await).await;
     let tables: Vec<_> = report.details.results.iter().map(|result| (&*result.table, result.deleted)).collect();
     assert_eq!((outcome(&report), tables), ((RunStatus::Succeeded, 4), vec![("detail", 3), ("log", 1)]));
-    assert_eq!(report.details.notes, ["log: 1 expired rows stay because other rows refer to them"]);
+    assert_eq!(report.details.notes, ["log: 1 expired row stays because another row refers to it"]);
 }
 
 #[tokio::test(start_paused = true)]

@@ -116,7 +116,7 @@ async fn floors_bind_at_deletion_and_are_reported() {
 
     let report = run(&engine).await;
     assert_eq!((report.summary.status, site.left()), (RunStatus::Succeeded, vec![1, 3, 5]));
-    assert!(report.details.notes.iter().any(|note| note.contains("lifted to its floor for 1 tenants: a")));
+    assert!(report.details.notes.iter().any(|note| note.contains("lifted to its floor for 1 tenant: a")));
 }
 
 #[test]
