@@ -101,11 +101,10 @@ impl JsonLinesFile {
             let field = json.get(column).unwrap_or_else(|| column.split('.').fold(&json, |json, key| &json[key]));
             Value::from_json(&field.to_string())
         };
-        let sources = self.table.sources().iter().enumerate();
         Row {
             tenant: self.table.tenant().column_name().map_or(Value::Null, value),
             time: value(&self.table.time().column),
-            matched: sources.map(|(bit, source)| u64::from(source.filter.passes(value)) << bit).sum(),
+            matched: self.table.matched(value),
             key: Value::Text(line),
         }
     }

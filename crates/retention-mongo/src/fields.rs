@@ -96,8 +96,7 @@ impl Fields {
         }
         let value_of =
             |path: &str| self.filtered().position(|known| known == path).map_or(Value::Other, |at| tested[at].clone());
-        let sources = self.table.sources().iter().rev();
-        Some((time, tenant, sources.fold(0, |bits, source| bits << 1 | u64::from(source.filter.passes(value_of)))))
+        Some((time, tenant, self.table.matched(value_of)))
     }
 }
 

@@ -1,7 +1,7 @@
 use std::sync::Arc;
 
 use super::{Shard, Source, TenantMapping, TimeMapping};
-use crate::{Failure, TenantId};
+use crate::{Failure, TenantId, Value};
 
 /// The engine's own tables and collections, which no source may name.
 pub const STATE_TABLES: [&str; 3] = ["retention_ledger", "retention_state", "retention_migrations"];
@@ -32,6 +32,11 @@ impl Table {
     /// The sources, in the order of the bits of [`Row::matched`](crate::Row::matched).
     pub fn sources(&self) -> &[Source] {
         &self.sources
+    }
+
+    /// The [`Row::matched`](crate::Row::matched) of a row whose columns `value_of` reads.
+    pub fn matched(&self, value_of: impl Fn(&str) -> Value) -> u64 {
+        self.sources.iter().rev().fold(0, |bits, source| bits << 1 | u64::from(source.filter.passes(&value_of)))
     }
 
     /// The sources whose bit is set.

@@ -106,12 +106,7 @@ struct MemoryPart {
 impl MemoryPart {
     fn read(&self, key: i64, columns: &MemoryRow) -> Row {
         let value_of = |column: &str| columns.get(column).cloned().unwrap_or(Value::Null);
-        let matched = self
-            .table
-            .sources()
-            .iter()
-            .rev()
-            .fold(0, |bits, source| bits << 1 | u64::from(source.filter.passes(value_of)));
+        let matched = self.table.matched(value_of);
         let tenant = self.table.tenant().column_name().map_or(Value::Null, value_of);
         Row { key: key.into(), tenant, time: value_of(&self.table.time().column), matched }
     }
