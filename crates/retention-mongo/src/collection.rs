@@ -3,7 +3,7 @@
 use std::{collections::HashMap, sync::Arc};
 
 use async_trait::async_trait;
-use mongodb::bson::{Bson, Document, RawBsonRef, RawDocumentBuf, doc};
+use mongodb::bson::{Document, RawBsonRef, RawDocumentBuf, doc};
 use retention_core::{
     Finding, Predicate, Row,
     ports::{Content, IAuditQueryPort, RowStream, StoreResult},
@@ -15,6 +15,7 @@ use crate::{
     extended_json,
     fields::{FACTS, Fields, Found},
     server::{Server, count, fitting, malformed},
+    values::{owned, spelling},
 };
 
 /// Documents taken from each end for a sample.
@@ -43,15 +44,6 @@ pub(crate) async fn both_ends(server: &Server, name: &str, projection: Document)
         documents.extend(end(-1, SAMPLED).await?);
     }
     Ok(documents)
-}
-
-pub(crate) fn owned(value: RawBsonRef<'_>) -> StoreResult<Bson> {
-    value.try_into().map_err(malformed)
-}
-
-/// Text that is equal for equal values of one type, NaN included.
-pub(crate) fn spelling(value: RawBsonRef<'_>) -> String {
-    extended_json::of(value).unwrap_or_default()
 }
 
 impl Collection {

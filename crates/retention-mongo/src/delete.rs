@@ -7,10 +7,11 @@ use mongodb::bson::{Bson, Document, RawBsonRef, doc};
 use retention_core::ports::{Batch, Deletion, Fate, IAuditDeletePort, StoreError, StoreResult};
 
 use crate::{
-    collection::{Collection, spelling},
+    collection::Collection,
     fields::Found,
     guard::{Target, statement},
     server::{count, fitting},
+    values::spelling,
 };
 
 #[async_trait]

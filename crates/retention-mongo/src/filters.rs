@@ -22,13 +22,13 @@ pub(crate) fn probes(fields: &Fields, source: usize, probes: &[Probe]) -> Docume
     for probe in probes {
         by_cutoff.entry(probe.before).or_default().extend(&probe.tenant);
     }
-    any(by_cutoff
-        .into_iter()
-        .map(|(before, tenants)| all([owned(fields, source, &tenants), older(fields.table.time(), before)].concat())))
+    any(by_cutoff.into_iter().map(|(before, tenants)| {
+        all([of_source(fields, source, &tenants), older(fields.table.time(), before)].concat())
+    }))
 }
 
 /// The conditions on a source's filter and, unless there are none, on tenants.
-pub(crate) fn owned(fields: &Fields, source: usize, tenants: &[&Value]) -> Vec<Document> {
+pub(crate) fn of_source(fields: &Fields, source: usize, tenants: &[&Value]) -> Vec<Document> {
     let forms: Vec<_> = tenants.iter().flat_map(|tenant| stored_forms(tenant)).collect();
     let tenant = fields.tenant().filter(|_| !tenants.is_empty()).map(|path| doc! { path: { "$in": forms } });
     tenant.into_iter().chain(narrowing(&fields.table.sources()[source].filter)).collect()

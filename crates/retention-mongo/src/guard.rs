@@ -3,7 +3,7 @@
 use mongodb::bson::{Bson, Document, RawBsonRef, bson, doc};
 use retention_core::ports::StoreResult;
 
-use crate::{collection::owned, fields::Found};
+use crate::{fields::Found, values::owned};
 
 /// How many ids the server may search one by one.
 const SCANNED: usize = 32;

@@ -22,7 +22,7 @@
 //! | Server | Tested on MongoDB 8.0: standalone, as a replica set and through `mongos`. Written for 4.4.10 and later |
 //! | Rights | `find`, `listCollections` and `listIndexes` to preview (the `read` role), and `remove` to delete. The state needs `readWrite`; `max_replica_lag` needs `clusterMonitor`, and does not work through `mongos` |
 //! | Driver features | The driver's defaults. With `default-features = false`, the host's own `mongodb` dependency chooses TLS, DNS and bson 2 or 3 |
-//! | Connections | One for each lane, at most four, and two for reading. The driver does not tell its pool's size, so lower `lanes` if `maxPoolSize` is under the default of 10 |
+//! | Connections | One for each lane, at most three, and two for reading. The driver does not tell its pool's size, so lower `lanes` if `maxPoolSize` is under the default of 10 |
 //! | Index | `(tenant, filter fields, time)` or `(filter fields, time)`, and not partial, sparse, hidden, hashed or collated. Without one, every run reads the whole collection |
 //! | Refused | Views, capped and time-series collections, `schema`, `children`, and field names that start with `$` or hold a dot |
 //!
@@ -58,6 +58,17 @@
 //!
 //! No cursor stays open between pages. When a run follows an index, expired documents that share one tenant and one
 //! time are read together, so memory grows with the largest such group.
+//!
+//! # Where things are
+//!
+//! | For | See |
+//! |---|---|
+//! | the two adapters | `store`, with `describe` for suggesting sources; `state` |
+//! | commands, retries and the wording of errors | `server` |
+//! | one collection under one mapping | `collection`; `catalog` for its kind and indexes, `fields` for what is read of a document |
+//! | finding documents | `search`, with its queries in `filters` |
+//! | deleting them | `delete`, with its statement in `guard` |
+//! | BSON as the engine's values, and as text | `values`, `extended_json` |
 
 mod catalog;
 mod collection;

@@ -14,11 +14,11 @@ use retention_core::{
 };
 
 use crate::{
-    collection::{Collection, owned, spelling},
+    collection::Collection,
     fields::{Found, reference},
     filters,
     server::{count, detached, malformed},
-    values::read_by_value,
+    values::{owned, read_by_value, spelling},
 };
 
 impl Collection {
@@ -148,7 +148,7 @@ impl IRowSearchPort for Collection {
     fn range(self: Arc<Self>, _: Predicate, source: usize, probe: Probe, page: usize) -> RowStream {
         Box::pin(try_stream! {
             let time = self.fields.time();
-            let mut conditions = filters::owned(&self.fields, source, &Vec::from_iter(&probe.tenant));
+            let mut conditions = filters::of_source(&self.fields, source, &Vec::from_iter(&probe.tenant));
             conditions.push(doc! { "$expr": { "$not": [{ "$isArray": [reference(time)] }] } });
             let at = |times: &Document| filters::all([&conditions[..], &[doc! { time: times }]].concat());
             for (_, bound) in filters::bounds(self.fields.table.time(), probe.before) {

@@ -2,8 +2,19 @@
 
 use chrono::DateTime;
 use mongodb::bson::{Binary, Bson, Decimal128, RawBsonRef, oid::ObjectId, spec::BinarySubtype};
-use retention_core::Value;
+use retention_core::{Value, ports::StoreResult};
 use uuid::Uuid;
+
+use crate::{extended_json, server::malformed};
+
+pub(crate) fn owned(value: RawBsonRef<'_>) -> StoreResult<Bson> {
+    value.try_into().map_err(malformed)
+}
+
+/// Text that is equal for equal values of one type, NaN included.
+pub(crate) fn spelling(value: RawBsonRef<'_>) -> String {
+    extended_json::of(value).unwrap_or_default()
+}
 
 pub(crate) fn read(stored: RawBsonRef<'_>) -> Value {
     match stored {
