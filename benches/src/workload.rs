@@ -123,7 +123,7 @@ impl Workload {
         }
     }
 
-    /// The size at scale 1. Engines differ so that a trial takes about as long on each.
+    /// The size at scale 1. Engines differ so that a backlog takes about as long on each.
     pub(crate) fn rows(self, engine: Engine) -> u64 {
         let backlog = match engine {
             Engine::Postgres | Engine::Partman => 1_000_000,
@@ -134,7 +134,7 @@ impl Workload {
         match self {
             Self::Cap => 10_000 * BATCH,
             Self::Tiny => 100,
-            Self::Nightly if engine == Engine::Postgres => 3_000_000,
+            Self::Nightly => 3_000_000,
             Self::NightlyLean | Self::NightlyPadded => backlog / 5,
             _ if self.is_variant() => backlog / 4,
             _ => backlog,

@@ -22,7 +22,7 @@ async fn main() -> Result<(), Box<dyn std::error::Error>> {
         engine.init_state(&root).await?;
         engine.check(&root).await?.ensure_ok()?;
         engine.activate(&root).await?;
-        println!("the next run deletes {} rows", engine.preview_all(&root, false).await?.expired);
+        println!("rows that the next run deletes: {}", engine.preview_all(&root, false).await?.expired);
     } else {
         engine.run(&root).await?.ensure_ok()?;
     }

@@ -58,7 +58,7 @@ async fn the_smallest_host_deletes_only_once_it_is_set_up() {
     assert!(host.run(&[]).unwrap_err().contains("signing key"));
     key_file::read_or_create(host.folder.path().join("retention.key")).unwrap();
     assert!(host.run(&[]).unwrap_err().contains("there is no retention state here"));
-    assert_eq!(host.run(&["set-up"]).unwrap(), "the next run deletes 1 rows\n");
+    assert_eq!(host.run(&["set-up"]).unwrap(), "rows that the next run deletes: 1\n");
     assert_eq!(ids().await, [1, 2]);
     host.run(&[]).unwrap();
     assert_eq!(ids().await, [2]);

@@ -40,9 +40,8 @@ impl Retention {
                         && table.shard().is_some()
                         && part.period.is_some_and(|period| Some(period.start) > latest)
                     {
-                        let message = format!(
-                            "{stray} expired rows are in this shard for later dates, and stay until its period is due"
-                        );
+                        let rows = counted(stray, "expired row");
+                        let message = format!("this shard for later dates keeps {rows} until its period is due");
                         findings.push(Finding::new(Severity::Warning, message).on(&job.label));
                     }
                     whole.merge(&survey);

@@ -125,3 +125,14 @@ async fn a_run_for_some_tenants_leaves_the_others() {
     assert_eq!((report.summary.only_tenants, site.left()), (Some(vec![tenant("a"), tenant("c")]), vec![2]));
     assert_eq!(engine.schedule_status().await.unwrap().last_success, None);
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_table_whose_every_row_seems_changed_is_no_success() {
+    for (rows, expected) in [(99, vec![]), (100, vec!["store_conflict"])] {
+        let site = Site::new(&old("a", 1..=rows));
+        let store =
+            site.refusing(|batch| Some(Ok(Deletion { fates: vec![Fate::Changed; batch.rows().len()], exact: true })));
+        let report = run(&site.start_with(|builder| builder.store("app", store)).await).await;
+        assert_eq!((codes(&report), site.left()), (expected, Vec::from_iter(1..=rows)));
+    }
+}

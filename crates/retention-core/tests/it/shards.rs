@@ -114,7 +114,7 @@ async fn a_later_shard_is_never_opened_and_check_reports_its_stray_old_row() {
     let site = dropping(&[("log_20240301", old("a", [1]))]);
     let engine = site.start().await;
     let check = engine.check(&root()).await.unwrap();
-    assert!(check.findings[0].message.starts_with("1 expired rows are in this shard for later dates"));
+    assert!(check.findings[0].message.starts_with("this shard for later dates keeps 1 expired row until"));
     fail(&site.store.hook, "open");
     assert_eq!(outcome(&run(&engine).await), (RunStatus::Succeeded, 0));
 }

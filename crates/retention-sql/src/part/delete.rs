@@ -126,7 +126,7 @@ async fn delete_exactly(session: &mut dyn Session, sql: &str, expected: u64) -> 
         deleted => Err(StoreError::new(
             StoreErrorKind::Rejected,
             format!(
-                "a delete of {expected} rows removed {deleted}, and was rolled back; a trigger or rule is skipping rows"
+                "a delete removed {deleted} of its {expected}, and was rolled back; a trigger or rule is skipping rows"
             ),
         )),
     }

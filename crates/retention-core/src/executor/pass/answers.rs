@@ -11,12 +11,15 @@ use crate::{
     executor::{Attempt, Done, books::Books},
     ports::{Batch, Deletion, Demolition, Expired, Fate, RowStream, StoreError, StoreErrorKind},
     survey::Stayed,
+    words::agreeing,
 };
 
 const MAX_RETRIES: u32 = 3;
 /// A table is given up once a hundred tenants in a row are refused, or three time out.
 const MAX_STRIKES: u32 = 100;
 const TIMEOUT_STRIKES: u32 = 34;
+/// If this many rows all differ by the time of their delete, they would every night, and the table is not being purged.
+const TOO_MANY_FOR_CHANCE: u64 = 100;
 
 impl Pass {
     pub(in crate::executor) fn handle(&mut self, done: Done, books: &mut Books) {
@@ -125,6 +128,7 @@ impl Pass {
             }
             self.budget.refund(1);
         }
+        self.has_removed |= !removed.is_empty();
         books.spent += books.credit(store, &self.job.label, removed.into_iter());
         for (table, rows) in children {
             books.credit(store, &table, rows.into_iter());
@@ -210,11 +214,13 @@ impl Pass {
             books.fail(self.job.failure(Failure::new(Failure::LIMIT_REACHED, message)));
         }
         books.pending.notes.extend(self.stayed.into_iter().flatten().fold(Stayed::default(), Stayed::and).notes(label));
-        if self.changed > 0 {
-            books.pending.notes.push(format!(
-                "{label}: {} rows changed after they were found, and wait for the next run",
-                self.changed
-            ));
+        let changed = agreeing(self.changed, "row changed after it was found", "rows changed after they were found");
+        if self.changed >= TOO_MANY_FOR_CHANCE && !self.has_removed {
+            let cure = "stop whatever else updates or deletes its old rows";
+            books
+                .fail(self.job.failure(Failure::new("store_conflict", format!("nothing went, and {changed}; {cure}"))));
+        } else if self.changed > 0 {
+            books.pending.notes.push(format!("{label}: {changed}; the next run looks again"));
         }
     }
 }

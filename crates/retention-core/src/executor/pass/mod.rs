@@ -47,6 +47,7 @@ pub(super) struct Pass {
     strikes: u32,
     capped: bool,
     changed: u64,
+    has_removed: bool,
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -94,6 +95,7 @@ impl Pass {
             strikes: 0,
             capped: false,
             changed: 0,
+            has_removed: false,
             first_plan: plan.clone(),
             job,
         }
