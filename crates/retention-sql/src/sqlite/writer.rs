@@ -44,6 +44,8 @@ struct Rhythm {
     last_pause: Option<Instant>,
     last_commit: Option<Instant>,
     last_other_writer: Option<Instant>,
+    /// Whether it has paused since the database was last idle.
+    has_paused: bool,
 }
 
 /// A batch's turn to write.
@@ -58,8 +60,9 @@ impl Writer {
         let warm = self.join_queue();
         let mut rhythm = self.rhythm.clone().lock_owned().await;
         let last = warm.lock().expect("no panic under the lock").take();
-        // Only the last batch's own connection can tell that nobody else has written.
-        let is_alone = last.is_some() && rhythm.last_other_writer.is_none_or(|seen| seen.elapsed() >= ALONE);
+        // Only the last batch's own connection can tell that nobody else has written, and only once they had a pause to.
+        let is_alone =
+            last.is_some() && rhythm.has_paused && rhythm.last_other_writer.is_none_or(|seen| seen.elapsed() >= ALONE);
         rhythm.pause(if is_alone { ALONE } else { WITH_OTHER_WRITERS }).await;
         let (mut transaction, last_version) = match last {
             Some((transaction, version)) => (transaction, Some(version)),
@@ -101,6 +104,7 @@ impl Rhythm {
                 }
                 sleep_until(end).await;
             }
+            self.has_paused = last_commit.elapsed() < ALONE;
         }
         self.last_pause = Some(Instant::now());
     }
