@@ -81,8 +81,9 @@ pub trait IRowSearchPort: Send + Sync + 'static {
     /// All rows of one range that pass the filter of `source`, in pages of up to `page`.
     fn range(self: Arc<Self>, predicate: Predicate, source: usize, probe: Probe, page: usize) -> RowStream;
 
-    /// In storage order, all rows that match a source and may be older than `before`.
-    fn sweep(self: Arc<Self>, before: DateTime<Utc>) -> RowStream;
+    /// In storage order, all rows that match a source and may be older than `before`. It may leave out those that the
+    /// predicate would judge neither expired nor held.
+    fn sweep(self: Arc<Self>, predicate: &Predicate, before: DateTime<Utc>) -> RowStream;
 
     /// The rows that a sweep would bring, summed up by the store; `None` if it cannot, or if a foreign key could keep one.
     async fn groups(&self, _predicate: &Predicate) -> StoreResult<Option<Vec<Group>>> {
@@ -136,7 +137,7 @@ fn read(part: Arc<impl IRowSearchPort>, predicate: Predicate, chunks: Option<Vec
     Box::pin(try_stream! {
         let Some(latest) = predicate.latest_cutoff() else { return };
         let Some(mut chunks) = chunks else {
-            for await rows in part.sweep(latest) {
+            for await rows in part.sweep(&predicate, latest) {
                 yield rows?;
             }
             return;

@@ -6,7 +6,7 @@ use askama::Template;
 use base64::{Engine, prelude::BASE64_STANDARD};
 use chrono::{DateTime, Utc};
 use retention_core::{
-    Party, Result, RunStatus, Scope,
+    Result, RunStatus, Scope,
     ledger::{Certificate, CertificateBody},
     words,
 };
@@ -27,8 +27,7 @@ pub(crate) fn style_source() -> String {
 pub fn certificate_page(certificate: &Certificate) -> Result<String> {
     let body = &certificate.verify(None)?;
     let json = serde_json::to_string(certificate).expect("a certificate has no maps");
-    let has_platform_holds = body.holds.iter().any(|hold| hold.party == Party::Platform);
-    Ok(Page { certificate, body, has_platform_holds, json, style: &STYLE }.to_string())
+    Ok(Page { certificate, body, json, style: &STYLE }.to_string())
 }
 
 #[derive(Template)]
@@ -36,7 +35,6 @@ pub fn certificate_page(certificate: &Certificate) -> Result<String> {
 struct Page<'a> {
     certificate: &'a Certificate,
     body: &'a CertificateBody,
-    has_platform_holds: bool,
     json: String,
     style: &'a str,
 }

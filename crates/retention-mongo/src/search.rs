@@ -172,7 +172,7 @@ impl IRowSearchPort for Collection {
         })
     }
 
-    fn sweep(self: Arc<Self>, before: DateTime<Utc>) -> RowStream {
+    fn sweep(self: Arc<Self>, _: &Predicate, before: DateTime<Utc>) -> RowStream {
         let filter = filters::sweep(&self.fields, before, self.catalog.collated);
         self.in_id_order(filter)
     }

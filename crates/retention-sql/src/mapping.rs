@@ -163,6 +163,11 @@ impl Mapping {
     /// The table, reached by its key.
     pub(crate) fn by_key(&self) -> String {
         let hint = if let Key::Columns { hint, .. } = &self.key { hint } else { "" };
+        self.hinted(hint)
+    }
+
+    /// The table, reached as the hint of a key or an index says.
+    pub(crate) fn hinted(&self, hint: &str) -> String {
         format!("{} AS t {hint}", self.shape.relation.from)
     }
 

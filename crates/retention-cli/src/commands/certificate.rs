@@ -5,7 +5,7 @@ use std::{
 
 use clap::{Args, Subcommand};
 use retention_core::{
-    Actor, Caller, Party, RootCrossTenantOperation, TenantId,
+    Actor, Caller, RootCrossTenantOperation, TenantId,
     ledger::{Certificate, CertificateBody},
     time::rfc3339,
 };
@@ -67,7 +67,7 @@ impl CertificateArguments {
         };
         let certificate = Installation::with(config, root, issue).await?;
         let body = certificate.verify(None)?;
-        if body.holds.iter().any(|hold| hold.party == Party::Platform) {
+        if body.has_platform_holds() {
             warn(format_args!(
                 "this copy lists the platform's holds, which the tenant must not see; to issue the tenant's own, \
                  run `retention certificate {} --for-tenant {}`",

@@ -105,3 +105,10 @@ fn without_layout(json: &str) -> String {
         })
         .collect()
 }
+
+impl CertificateBody {
+    /// Whether it lists a hold that the platform placed, and so must not be handed to the tenant.
+    pub fn has_platform_holds(&self) -> bool {
+        self.holds.iter().any(|hold| hold.party == crate::Party::Platform)
+    }
+}

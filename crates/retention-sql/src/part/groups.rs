@@ -38,7 +38,7 @@ impl SqlPart {
                     let exact = |name: &String| format!("t.{} COLLATE BINARY", mapping.dialect.name(name));
                     order = join(["1".to_owned()].into_iter().chain(filtered.iter().map(exact)));
                 }
-                format!("{} AS t {}", mapping.shape.relation.from, index.hint)
+                mapping.hinted(&index.hint)
             }
             None => mapping.by_key(),
         };

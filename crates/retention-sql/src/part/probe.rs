@@ -28,7 +28,6 @@ const ANY: &str = "IS NOT NULL";
 
 pub(super) struct Searcher {
     part: Arc<SqlPart>,
-    predicate: Predicate,
     index: Option<(Lead, Index)>,
 }
 
@@ -63,15 +62,11 @@ impl Searcher {
         let index = rated
             .max_by_key(|((rating, _), index)| (*rating, index.columns.len()))
             .map(|((_, lead), index)| (lead, index.clone()));
-        Self { part, predicate: predicate.clone(), index }
+        Self { part, index }
     }
 
     fn table(&self) -> String {
-        format!(
-            "{} AS t {}",
-            self.part.mapping.shape.relation.from,
-            self.index.as_ref().map_or("", |(_, index)| &index.hint)
-        )
+        self.part.mapping.hinted(self.index.as_ref().map_or("", |(_, index)| &index.hint))
     }
 
     /// The tenant column as the index orders it, and its exact form if that order merges different tenants.
@@ -84,8 +79,8 @@ impl Searcher {
     }
 
     /// A literal that parts the tenants in two, where they are enough to be worth reading on two connections.
-    fn middle_tenant(&self) -> Option<String> {
-        let (mapping, mut named) = (&self.part.mapping, Vec::from_iter(self.predicate.named_tenants()));
+    fn middle_tenant(&self, predicate: &Predicate) -> Option<String> {
+        let (mapping, mut named) = (&self.part.mapping, Vec::from_iter(predicate.named_tenants()));
         let count = named.len();
         if count < if self.part.store.search == Forced::No { FEWEST_TENANTS_TO_SPLIT } else { 1 } {
             return None;
@@ -151,7 +146,7 @@ impl IRowSearchPort for Searcher {
             }
             (indexed, None) => {
                 let list = |range: [&str; 2]| mapping.dialect.distinct(&indexed, &self.table(), range);
-                let lists = match self.middle_tenant() {
+                let lists = match self.middle_tenant(predicate) {
                     Some(middle) => vec![list([ANY, &format!("< {middle}")]), list([&format!(">= {middle}"), ANY])],
                     None => vec![list([ANY, ANY])],
                 };
@@ -215,22 +210,26 @@ impl IRowSearchPort for Searcher {
         })
     }
 
-    fn sweep(self: Arc<Self>, before: DateTime<Utc>) -> RowStream {
+    fn sweep(self: Arc<Self>, predicate: &Predicate, before: DateTime<Utc>) -> RowStream {
         let mapping = &self.part.mapping;
         self.part.clone().sweep(
             mapping
-                .expired_by_tenant(&self.predicate, MOST_TENANTS_IN_A_WINDOW)
+                .expired_by_tenant(predicate, MOST_TENANTS_IN_A_WINDOW)
                 .unwrap_or_else(|| mapping.may_expire(before)),
         )
     }
 
     async fn groups(&self, predicate: &Predicate) -> StoreResult<Option<Vec<Group>>> {
         let Self { part, .. } = self;
-        let expired = part.mapping.expired_by_tenant(predicate, MOST_TENANTS_IN_A_STATEMENT);
-        let Some(expired) = expired.filter(|_| part.family.is_empty()) else { return Ok(None) };
+        if !part.family.is_empty() {
+            return Ok(None);
+        }
+        let Some(expired) = part.mapping.expired_by_tenant(predicate, MOST_TENANTS_IN_A_STATEMENT) else {
+            return Ok(None);
+        };
         // PostgreSQL takes no hint, and shares a scan among its own workers.
         let is_split = part.mapping.covering_index().is_some_and(|(index, _)| !index.hint.is_empty());
-        let conditions = match self.middle_tenant().filter(|_| is_split) {
+        let conditions = match is_split.then(|| self.middle_tenant(predicate)).flatten() {
             Some(middle) => {
                 let tenant = self.tenant().0;
                 let halves =
